@@ -1,0 +1,34 @@
+"""Checked rows on the device that will train on them."""
+
+from typing import NamedTuple
+
+from gpuboost._backend import Array, Backend
+from gpuboost._data.sums import exact_sum
+
+# Below this mean, weights are taken for shares of a whole and not for counts of rows.
+_LEAST_MEAN_WEIGHT = 0.25
+
+
+class Dataset(NamedTuple):
+    X: Array  # float32 or float64 [row, feature]
+    targets: Array  # [output, row]: float64, or uint8 marking each class
+    weight: Array | None  # float64 [row], all positive
+
+
+def make_dataset(backend: Backend, X: Array, targets: Array, weight: Array | None) -> Dataset:
+    """Move checked arrays to the backend, and drop the rows of weight zero.
+
+    Small weights, such as 1/n, are scaled to a mean of 1. Otherwise ``min_child_weight`` and the
+    regularisers, which are in units of rows, would silently forbid every split.
+    """
+    X, targets = backend.asarray(X), backend.asarray(targets)
+    if weight is None:
+        return Dataset(X, targets, None)
+    xp = backend.xp
+    weight = backend.asarray(weight)
+    if bool(xp.any(weight == 0)):
+        (kept,) = xp.nonzero(weight)
+        X, targets = xp.take(X, kept, axis=0), xp.take(targets, kept, axis=1)
+        weight = xp.take(weight, kept)
+    mean = exact_sum(weight) / weight.shape[0]
+    return Dataset(X, targets, weight / mean if mean < _LEAST_MEAN_WEIGHT else weight)

@@ -1,0 +1,36 @@
+"""Sums of floats that do not depend on the order of their terms."""
+
+import math
+
+from gpuboost._backend import Array, backend_of
+
+# 2**31 terms of this many bits fit an int64.
+_LIMB_BITS = 31
+_LOWEST_EXPONENT = -900
+
+
+def scale_to_bits(values: Array, bits: int) -> float:
+    """Return the power of two that brings the largest magnitude just under ``2**bits``."""
+    xp = backend_of(values).xp
+    peak = float(xp.maximum(xp.max(values), -xp.min(values)))
+    return math.ldexp(1.0, bits - max(math.frexp(peak)[1], _LOWEST_EXPONENT))
+
+
+def exact_sum(values: Array) -> float:
+    """Add finite float64 values as integers, keeping 62 bits below the largest."""
+    xp = backend_of(values).xp
+    scale = scale_to_bits(values, _LIMB_BITS)
+    rest = values * scale
+    total = 0
+    for _ in range(2):
+        limb = xp.round(rest)
+        total = (total << _LIMB_BITS) + int(xp.sum(xp.astype(limb, xp.int64)))
+        rest -= limb
+        rest *= 2.0**_LIMB_BITS
+    return math.ldexp(total, -_LIMB_BITS) / scale
+
+
+def exact_mean(values: Array, weight: Array | None) -> float:
+    if weight is None:
+        return exact_sum(values) / values.shape[0]
+    return exact_sum(values * weight) / exact_sum(weight)

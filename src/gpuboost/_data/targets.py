@@ -1,0 +1,112 @@
+"""Check targets, labels and weights, each on the device that holds it."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils.validation import column_or_1d
+
+from gpuboost._backend import HOST, Array, backend_of, to_host
+
+# Far above real use, and low enough that a weighted squared error is finite.
+_MAX_TARGET = 1e100
+MAX_WEIGHT = 1e30
+
+
+def _check_vector(values: Any, name: str, rows: int) -> Array:
+    if values is None:
+        raise ValueError(f"This estimator requires y to be passed, but the target {name} is None.")
+    if backend_of(values) is HOST:
+        is_series = nw.dependencies.is_into_series(values)
+        if np.ma.is_masked(values) or (
+            is_series and nw.from_native(values, series_only=True).null_count() > 0
+        ):
+            raise ValueError(f"{name} contains NaN or missing values. Drop those rows.")
+        values = np.asarray(values)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = column_or_1d(values, warn=True)
+    elif values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.shape != (rows,):
+        raise ValueError(
+            f"{name} should be a 1d array with a value for each of the {rows} rows of X, "
+            f"got shape {values.shape}."
+        )
+    return values
+
+
+def _check_numbers(values: Any, name: str, rows: int, limit: float) -> Array:
+    values = _check_vector(values, name, rows)
+    xp = backend_of(values).xp
+    if xp.isdtype(values.dtype, "complex floating"):
+        raise ValueError(f"Complex data not supported in {name}.")
+    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
+        raise ValueError(f"{name} must hold numbers, got dtype {values.dtype}.")
+    try:
+        values = xp.astype(values, xp.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}.") from error
+    if not bool(xp.all(xp.isfinite(values))):
+        raise ValueError(f"{name} contains NaN or infinity. Drop those rows.")
+    if bool(xp.any(xp.abs(values) > limit)):
+        raise ValueError(f"{name} has a magnitude above the limit of {limit:g}. Rescale it.")
+    return values
+
+
+def check_target(y: Any, name: str, rows: int) -> Array:
+    """Return a regression target as float64 [1, row]."""
+    return _check_numbers(y, name, rows, _MAX_TARGET)[None, :]
+
+
+def check_weight(weight: Any, name: str, rows: int) -> Array | None:
+    if weight is None:
+        return None
+    weight = _check_numbers(weight, name, rows, MAX_WEIGHT)
+    xp = backend_of(weight).xp
+    if bool(xp.any(weight < 0)):
+        raise ValueError(f"{name} has negative values. Weights must be zero or more.")
+    if not bool(xp.any(weight > 0)):
+        raise ValueError(f"{name} is zero for every row. At least one weight must be positive.")
+    return weight
+
+
+def check_labels(y: Any, name: str, rows: int) -> Array:
+    labels = _check_vector(y, name, rows)
+    xp = backend_of(labels).xp
+    if xp.isdtype(labels.dtype, ("real floating", "complex floating")):
+        numbers = _check_numbers(labels, name, rows, np.inf)
+        if bool(xp.any(numbers != xp.round(numbers))):
+            raise ValueError(
+                f"Unknown label type: {name} is continuous. Class labels are whole numbers or "
+                "strings; use a regressor for continuous targets."
+            )
+    return labels
+
+
+def find_classes(labels: Array) -> np.ndarray:
+    """Return the sorted distinct labels as a host array."""
+    if isinstance(labels, np.ndarray) and labels.dtype == object:
+        # Sorting all the objects, as ``unique`` does, takes longer than many fits.
+        distinct = set(labels)
+        if not all(isinstance(label, str) for label in distinct) and not all(
+            isinstance(label, int | np.integer | np.bool_) for label in distinct
+        ):
+            raise ValueError(
+                "Unknown label type: y must hold only strings or only whole numbers, with no NaN "
+                f"or None, got types {sorted({type(label).__name__ for label in distinct})}."
+            )
+        return np.array(sorted(distinct), dtype=object)
+    return np.sort(to_host(backend_of(labels).xp.unique_values(labels)))
+
+
+def one_hot(labels: Array, classes: np.ndarray, name: str) -> Array:
+    """Return uint8 [class, row]."""
+    if not isinstance(labels, np.ndarray) and classes.dtype.kind not in "biuf":
+        labels = to_host(labels)
+    xp = backend_of(labels).xp
+    matches = xp.stack([labels == label for label in classes.tolist()])
+    (unseen,) = xp.nonzero(~xp.any(matches, axis=0))
+    if unseen.shape[0] > 0:
+        (label,) = to_host(xp.take(labels, unseen[:1])).tolist()
+        raise ValueError(f"{name} has the label {label!r}, which the training labels lack.")
+    return xp.astype(matches, xp.uint8)

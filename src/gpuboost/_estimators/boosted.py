@@ -1,0 +1,205 @@
+"""What the GBDT estimators share: parameters, fitting, and the way to the margins."""
+
+import copy
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpuboost._backend import Array, Backend, NoGPUError, backend_of, choose_backend
+from gpuboost._data.dataset import Dataset, make_dataset
+from gpuboost._data.features import check_features
+from gpuboost._data.targets import check_weight
+from gpuboost._ensembles.boosting import BoostingSettings, boost
+from gpuboost._ensembles.metrics import METRICS
+from gpuboost._ensembles.monitor import Monitor
+from gpuboost._estimators.parameters import check_parameters, seed_of
+from gpuboost._formulas.losses import Loss
+from gpuboost._kernels import open_kernels
+from gpuboost._kernels.contract import Kernels
+from gpuboost._trees.grower import TreeSettings
+
+
+class Task(NamedTuple):
+    name: str
+    loss: Loss
+    objectives: tuple[str, ...]  # xgboost's names for the loss
+    default_metric: str
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BoostedTrees(BaseEstimator):
+    n_estimators: int = 100
+    learning_rate: float = 0.3
+    max_depth: int = 6
+    max_bin: int = 256
+    reg_lambda: float = 1.0
+    reg_alpha: float = 0.0
+    gamma: float = 0.0
+    min_child_weight: float = 1.0
+    subsample: float = 1.0
+    colsample_bytree: float = 1.0
+    colsample_bylevel: float = 1.0
+    colsample_bynode: float = 1.0
+    base_score: float | None = None
+    objective: str | None = None
+    eval_metric: str | Sequence[str] | None = None
+    early_stopping_rounds: int | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
+    backend: str = "auto"
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        eval_set: Sequence[tuple[Any, Any]] | None = None,
+        sample_weight_eval_set: Sequence[Any] | None = None,
+        verbose: bool | None = None,
+    ) -> Self:
+        """Train. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_features)
+            Numbers. NaN is a missing value.
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            Rows of weight 0 are dropped. Weights whose mean is below 0.25 are scaled to mean 1.
+        eval_set : list of (X, y), optional
+            Sets to score after each round. Early stopping follows the last.
+        sample_weight_eval_set : list of arrays, optional
+            Weights, or None, for each entry of ``eval_set``.
+        verbose : bool, optional
+            Overrides the estimator's ``verbose``.
+        """
+        check_parameters(self.get_params())
+        backend = choose_backend(self.backend, X)
+        draft = copy.copy(self)
+        with open_kernels(backend, self.n_jobs) as kernels:
+            train = draft._prepare_training(draft._dataset(backend, X, y, sample_weight, None))
+            validation = draft._validation_sets(backend, eval_set, sample_weight_eval_set)
+            draft._train(kernels, train, validation, self.verbose if verbose is None else verbose)
+        self.__dict__ = draft.__dict__
+        return self
+
+    def evals_result(self) -> dict[str, dict[str, list[float]]]:
+        """Return each round's scores, as ``{"validation_0": {metric: scores}, ...}``."""
+        check_is_fitted(self)
+        return copy.deepcopy(self._history)
+
+    @property
+    def best_iteration(self) -> int:
+        """The last round, counted from 0, that early stopping kept."""
+        return self._early_stopping()[0]
+
+    @property
+    def best_score(self) -> float:
+        """The score in round ``best_iteration``."""
+        return self._early_stopping()[1]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def _task(self) -> Task:
+        raise NotImplementedError
+
+    def _encode(self, y: Any, name: str, rows: int, training: bool) -> Array:
+        """Check ``y`` and return it as the ``targets`` of a `Dataset`."""
+        raise NotImplementedError
+
+    def _prepare_training(self, train: Dataset) -> Dataset:
+        return train
+
+    def _early_stopping(self) -> tuple[int, float]:
+        check_is_fitted(self)
+        if self._best is None:
+            raise AttributeError("best_iteration and best_score need early_stopping_rounds.")
+        return self._best
+
+    def _dataset(self, backend: Backend, X: Any, y: Any, weight: Any, entry: int | None) -> Dataset:
+        """Check the training set, or the given entry of ``eval_set``."""
+        training = entry is None
+        suffix = "" if training else f" of eval_set[{entry}]"
+        features = check_features(X, f"X{suffix}", training=training)
+        validate_data(self, X, reset=training, skip_check_array=True)
+        targets = self._encode(y, f"y{suffix}", features.shape[0], training)
+        weight = check_weight(weight, f"sample_weight{suffix}", features.shape[0])
+        return make_dataset(backend, features, targets, weight)
+
+    def _validation_sets(self, backend: Backend, eval_set: Any, weights: Any) -> list[Dataset]:
+        pairs = [] if eval_set is None else eval_set
+        if not isinstance(pairs, list | tuple) or not all(
+            isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs
+        ):
+            raise ValueError("eval_set must be a list of (X, y) pairs.")
+        if self.early_stopping_rounds is not None and not pairs:
+            raise ValueError("early_stopping_rounds needs an eval_set to be passed to fit.")
+        weights = [None] * len(pairs) if weights is None else weights
+        if len(weights) != len(pairs):
+            raise ValueError(
+                f"sample_weight_eval_set has {len(weights)} entries and eval_set has {len(pairs)}."
+            )
+        return [
+            self._dataset(backend, X, y, weights[entry], entry)
+            for entry, (X, y) in enumerate(pairs)
+        ]
+
+    def _metric_names(self) -> Sequence[str]:
+        names = self.eval_metric or self._task.default_metric
+        names = [names] if isinstance(names, str) else names
+        allowed = [name for name, metric in METRICS.items() if self._task.name in metric.tasks]
+        for name in names:
+            if name not in allowed:
+                raise ValueError(
+                    f"eval_metric must be among {allowed} for a {self._task.name} target, "
+                    f"got {name!r}."
+                )
+        return names
+
+    def _train(
+        self, kernels: Kernels, train: Dataset, validation: list[Dataset], verbose: bool
+    ) -> None:
+        task = self._task
+        if self.objective not in (None, *task.objectives):
+            raise ValueError(
+                f"objective must be None or among {task.objectives} for a {task.name} target, "
+                f"got {self.objective!r}."
+            )
+        settings = BoostingSettings(
+            loss=task.loss,
+            rounds=int(self.n_estimators),
+            max_bin=int(self.max_bin),
+            base_score=self.base_score,
+            seed=seed_of(self.random_state),
+            tree=TreeSettings(*(getattr(self, field.name) for field in fields(TreeSettings))),
+        )
+        patience = self.early_stopping_rounds
+        with closing(Monitor(self._metric_names(), settings.rounds, patience, verbose)) as monitor:
+            self.forest_ = boost(kernels, train, validation, settings, monitor)
+        self._history = monitor.history
+        self._best = None if patience is None else monitor.best
+
+    def _from_margins(self, X: Any, finish: Callable[[Kernels, Array], Array]) -> Array:
+        """Return ``finish(kernels, margins [output, row])`` in the array type of ``X``."""
+        check_is_fitted(self)
+        check_parameters({"backend": self.backend, "n_jobs": self.n_jobs})
+        home = backend_of(X)
+        try:
+            backend = choose_backend(self.backend, X)
+        except NoGPUError:
+            # A model trained on a GPU serves on a laptop, with the same bits.
+            backend = home
+        with open_kernels(backend, self.n_jobs) as kernels:
+            features = check_features(X, "X", training=False)
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return home.asarray(finish(kernels, self.forest_.margins(kernels, features)))

@@ -1,0 +1,73 @@
+"""Counter-based random numbers: a draw depends on what it is for, never on earlier draws.
+
+Keys and draws are 32-bit values held in int64. Both multipliers are below 2**31, so no product
+overflows.
+"""
+
+from gpuboost._formulas.primitives import Value, where
+
+DRAWS = 1 << 32
+"""The number of different draws."""
+_MASK = DRAWS - 1
+# A position stays put in all rounds with probability 2**-rounds.
+_SHUFFLE_ROUNDS = 12
+
+# Purposes, each of which derives its own key.
+FOR_BIN_EDGES = 0
+FOR_TREES = 1
+FOR_ROWS = 2
+FOR_TREE_FEATURES = 3
+FOR_LEVEL_FEATURES = 4
+FOR_NODE_FEATURES = 5
+
+
+def _mix(bits: Value) -> Value:
+    bits = ((bits ^ (bits >> 16)) * 0x21F0AAAD) & _MASK
+    bits = ((bits ^ (bits >> 15)) * 0x735A2D97) & _MASK
+    return bits ^ (bits >> 15)
+
+
+def draw(key: Value, counter: Value) -> Value:
+    """Hash a key and a counter to a uniform draw, which also serves as a new key."""
+    return _mix(_mix((counter + 0x9E3779B9) & _MASK) ^ key)
+
+
+def draw_below(key: Value, counter: Value, bound: Value) -> Value:
+    """Draw a whole number in [0, bound), for a bound below 2**31."""
+    return (draw(key, counter) * bound) >> 32
+
+
+def shuffle(key: Value, position: Value, count: Value) -> Value:
+    """Return where a random permutation of ``count`` items sends ``position``.
+
+    This is the swap-or-not shuffle: each round pairs up the positions and tosses a coin for each
+    pair. So exactly k of n features can be sampled with no sort and no memory.
+    """
+    for turn in range(_SHUFFLE_ROUNDS):
+        turn_key = draw(key, turn)
+        partner = ((turn_key * count) >> 32) - position
+        partner = where(partner < 0, partner + count, partner)
+        coin = draw(turn_key, where(partner > position, partner, position)) & 1
+        position = where(coin == 1, partner, position)
+    return position
+
+
+def row_is_sampled(tree_key: Value, row: Value, kept_draws: Value) -> Value:
+    """Keep a row with probability ``kept_draws / DRAWS``."""
+    return draw(draw(tree_key, FOR_ROWS), row) < kept_draws
+
+
+def feature_is_sampled(
+    tree_key: Value, depth: Value, node: Value, feature: Value, rules: Value
+) -> Value:
+    """Sample the tree's features from all, the level's from those, and the node's from those."""
+    in_tree = shuffle(draw(tree_key, FOR_TREE_FEATURES), feature, rules.features)
+    level_key = draw(draw(tree_key, FOR_LEVEL_FEATURES), depth)
+    in_level = shuffle(level_key, in_tree, rules.tree_features)
+    node_key = draw(draw(tree_key, FOR_NODE_FEATURES), node)
+    in_node = shuffle(node_key, in_level, rules.level_features)
+    return (
+        (in_tree < rules.tree_features)
+        & (in_level < rules.level_features)
+        & (in_node < rules.node_features)
+    )

@@ -1,0 +1,80 @@
+"""Split gain, leaf value and routing.
+
+Sums here are whole numbers held in float64, in the tree's fixed-point units. ``l1``, ``l2`` and
+``least_hessian`` are the regularisers in those units.
+"""
+
+from gpuboost._formulas.elementary import absolute, maximum
+from gpuboost._formulas.primitives import Value, where
+
+BINS = 256
+MISSING_BIN = BINS - 1
+LAST_BIN = MISSING_BIN - 1
+"""A split after this bin parts the present values from the missing ones."""
+
+TIE_FACTOR = 1.0 - 2.0**-20
+"""Gains this close to the best are ties, so that rounding does not decide between equal splits."""
+# A gain is a difference of scores. One this small beside the parent's score is cancellation.
+_NOISE = 2.0**-44
+
+
+def _shrunk(gradient: Value, l1: Value) -> Value:
+    return maximum(absolute(gradient) - l1, 0.0)
+
+
+def split_gain(
+    left_gradient: Value,
+    left_hessian: Value,
+    gradient: Value,
+    hessian: Value,
+    l1: Value,
+    l2: Value,
+    least_hessian: Value,
+) -> Value:
+    """Return score(left) + score(right) - score(parent), or 0 for a split that is not allowed."""
+    right_hessian = hessian - left_hessian
+    left = _shrunk(left_gradient, l1)
+    right = _shrunk(gradient - left_gradient, l1)
+    parent = _shrunk(gradient, l1)
+    left_weight = left_hessian + l2
+    right_weight = right_hessian + l2
+    # One division serves both children: it is the slowest step of the split search.
+    numerator = left * left * right_weight + right * right * left_weight
+    parent_score = parent * parent / maximum(hessian + l2, 1.0)
+    gain = numerator / maximum(left_weight * right_weight, 1.0) - parent_score
+    heavy_enough = (left_hessian >= least_hessian) & (right_hessian >= least_hessian)
+    return where(heavy_enough & (gain > parent_score * _NOISE), gain, 0.0)
+
+
+def is_threshold(bin: Value, hessian_below: Value, hessian_present: Value) -> Value:
+    """Say whether a node may split after ``bin``.
+
+    A threshold needs present values on both sides. Otherwise a value beyond those seen in
+    training would take the branch that was learnt for missing values.
+    """
+    return (hessian_below > 0.0) & ((hessian_below < hessian_present) | (bin == LAST_BIN))
+
+
+def missing_goes_left(
+    searched_left: Value, missing_hessian: Value, left_hessian: Value, hessian: Value
+) -> Value:
+    """Keep the direction that the search found. With no missing rows, take the heavier child."""
+    return where(missing_hessian > 0, searched_left, 2 * left_hessian >= hessian)
+
+
+def real_gain(gain: Value, gradient_scale: Value, hessian_scale: Value) -> Value:
+    return gain * hessian_scale / gradient_scale / gradient_scale
+
+
+def leaf_value(
+    gradient: Value, hessian: Value, gradient_scale: Value, hessian_scale: Value, rules: Value
+) -> Value:
+    """Return the damped Newton step in real units."""
+    size = _shrunk(gradient, rules.reg_alpha * gradient_scale) / gradient_scale
+    weight = maximum(hessian, 1.0) / hessian_scale + rules.reg_lambda
+    return where(gradient > 0.0, -size, size) / weight * rules.learning_rate
+
+
+def goes_right(bin: Value, last_left_bin: Value, missing_left: Value) -> Value:
+    """Route a row. Adding ``missing_left`` wraps the missing bin round to below all others."""
+    return ((bin + missing_left) & MISSING_BIN) > ((last_left_bin + missing_left) & MISSING_BIN)

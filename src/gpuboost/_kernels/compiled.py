@@ -1,0 +1,91 @@
+"""What the CPU and CUDA kernel sets share: binding formulas, packing arguments, replaying."""
+
+import struct
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from types import CellType, FunctionType
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+from gpuboost._backend import Array
+from gpuboost._kernels.contract import Kernels
+
+Signature: TypeAlias = Any
+"""``int``, ``float``, an array's dtype, or a tuple's class followed by its items' signatures."""
+Launch = TypeVar("Launch")
+
+
+class Matrix(NamedTuple):
+    """A matrix of any layout, with its strides in items."""
+
+    values: Array
+    row_step: int
+    column_step: int
+    rows: int
+
+    @classmethod
+    def of(cls, X: Array) -> "Matrix":
+        return cls(X, X.strides[0] // X.itemsize, X.strides[1] // X.itemsize, X.shape[0])
+
+
+def with_names(function: Any, names: Mapping[str, Any], cells: Sequence[Any] = ()) -> FunctionType:
+    """Copy a function so that it sees other values for some globals and for its closure."""
+    closure = tuple(CellType(value) for value in cells)
+    return FunctionType(function.__code__, {**function.__globals__, **names}, closure=closure)
+
+
+def bind(function: Any, compile_callee: Callable[[Any], Any]) -> FunctionType:
+    """Copy a function so that it calls ``compile_callee(f)`` for each plain function ``f``.
+
+    Formulas carry no compiler's decorator. This is how each compiler comes to see them as its own.
+    """
+
+    def resolve(value: Any) -> Any:
+        return compile_callee(value) if isinstance(value, FunctionType) else value
+
+    scope = function.__globals__
+    names = {name: resolve(scope[name]) for name in function.__code__.co_names if name in scope}
+    cells = [resolve(cell.cell_contents) for cell in function.__closure__ or ()]
+    return with_names(function, names, cells)
+
+
+def pack(value: Any, address: Callable[[Array], int]) -> tuple[Signature, bytes]:
+    """Lay an argument out as a C struct of 8-byte fields: pointers, int64 and float64."""
+    if isinstance(value, tuple):
+        signatures, parts = zip(*[pack(item, address) for item in value], strict=True)
+        return (type(value), *signatures), b"".join(parts)
+    if isinstance(value, int):
+        return int, struct.pack("q", value)
+    if isinstance(value, float):
+        return float, struct.pack("d", value)
+    return value.dtype, struct.pack("Q", address(value))
+
+
+def pieces(total: int, size: int) -> int:
+    """Return how many pieces of ``size`` cover ``total``."""
+    return (total + size - 1) // size
+
+
+class CompiledKernels(Kernels, Generic[Launch]):
+    """Kernels that consist of launches, which can be recorded once and replayed without Python."""
+
+    _recording: list[Launch] | None = None
+
+    @abstractmethod
+    def _run(self, launch: Launch) -> None: ...
+
+    @abstractmethod
+    def _replayer(self, launches: list[Launch]) -> Callable[[], None]: ...
+
+    def _submit(self, launch: Launch) -> None:
+        if self._recording is None:
+            self._run(launch)
+        else:
+            self._recording.append(launch)
+
+    def repeatable(self, steps: Callable[[], None]) -> Callable[[], None]:
+        launches = self._recording = []
+        try:
+            steps()
+        finally:
+            self._recording = None
+        return self._replayer(launches)

@@ -1,0 +1,97 @@
+"""What every kernel set provides. Layouts are in `records`; `reference` is the specification."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from gpuboost._backend import Array, Backend
+from gpuboost._formulas.losses import Loss
+from gpuboost._kernels.records import Batch, Columns, Edges, Targets, Trees, Workspace
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Kernels(ABC):
+    """Operations on one backend's arrays. They check no bounds and do not wait for the device."""
+
+    backend: Backend
+    histogram_bytes: int = 1 << 28
+    """The memory that a grower may spend on histograms."""
+    chunk_cells: int = 1 << 18
+    """How many values whole-array code should work on at once."""
+    prediction_cells: int = 1 << 23
+    """How many values a prediction should bin at once."""
+
+    @abstractmethod
+    def gather_columns(self, X: Array, rows: Array, features: Array) -> Array:
+        """Return ``X[rows][:, features].T`` as float64, exactly. The indices are int64."""
+
+    @abstractmethod
+    def bin_columns(self, X: Array, edges: Edges) -> Columns:
+        """Bin a float32 or float64 matrix of any layout. NaN goes to `MISSING_BIN`."""
+
+    @abstractmethod
+    def interleave(self, columns: Columns) -> Array:
+        """Return the ``blocks`` of a `Workspace`, with zeros past the last feature."""
+
+    @abstractmethod
+    def apply(self, formula: Callable[[Array], Array], values: Array) -> Array:
+        """Map a formula over a contiguous float64 array."""
+
+    @abstractmethod
+    def softmax(self, margins: Array, probabilities: Array) -> None:
+        """Fill ``probabilities`` from ``margins``, both float64 [class, row]."""
+
+    @abstractmethod
+    def measure_gradients(self, work: Workspace, loss: Loss, targets: Targets) -> None:
+        """Start a tree with an empty root, and set the gradients' ``peaks``."""
+
+    @abstractmethod
+    def round_gradients(self, work: Workspace, loss: Loss, targets: Targets) -> None:
+        """Sample rows, and set the gradients' ``pairs`` at full precision and their ``totals``."""
+
+    @abstractmethod
+    def fill_root(self, work: Workspace) -> None:
+        """Coarsen the ``pairs``, set the ``scales``, and give the root its rows and sums."""
+
+    @abstractmethod
+    def build_histograms(self, work: Workspace, batch: Batch) -> None:
+        """Sum the rows of each job's node, by feature and bin, into the job's slot."""
+
+    @abstractmethod
+    def find_splits(self, work: Workspace, batch: Batch) -> None:
+        """Record each node's best split, or a gain of 0.
+
+        Ties go to the lowest feature, then the lowest bin, then to missing values on the right.
+        A kernel set may leave histograms in any form that it can subtract from at the next level.
+        """
+
+    @abstractmethod
+    def add_children(self, work: Workspace, depth: int) -> None:
+        """Give the level's split nodes their children, numbered in order, with sums and values."""
+
+    @abstractmethod
+    def partition(self, work: Workspace, depth: int) -> None:
+        """Hand the rows of the level's split nodes to their children, in any order."""
+
+    @abstractmethod
+    def add_trees(self, columns: Columns, trees: Trees, margins: Array, first_output: int) -> None:
+        """Add leaf values to float64 ``margins`` [output, row], tree after tree.
+
+        The first tree adds to ``first_output``, and each later one to the next output, in a cycle.
+        """
+
+    def repeatable(self, steps: Callable[[], None]) -> Callable[[], None]:
+        """Return a cheaper way to run ``steps`` many times.
+
+        ``steps`` may only call kernels that return nothing, always with the same arguments.
+        """
+        return steps
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Run independent pieces of whole-array code, which may call `gather_columns`."""
+        return [function(item) for item in items]
+
+    def close(self) -> None:  # noqa: B027
+        """Stop any threads."""

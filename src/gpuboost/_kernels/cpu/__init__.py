@@ -1,0 +1,162 @@
+"""Kernels for NumPy, compiled by numba."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost._backend import HOST, Array
+from gpuboost._formulas.losses import Loss
+from gpuboost._kernels.compiled import CompiledKernels, Matrix, pack, pieces
+from gpuboost._kernels.contract import Item, Result
+from gpuboost._kernels.cpu import binning, gradients, histograms, partition, splits, traversal
+from gpuboost._kernels.cpu.compiler import compile_kernel
+from gpuboost._kernels.cpu.intrinsics import CACHE_LINE
+from gpuboost._kernels.cpu.team import Team, thread_count
+from gpuboost._kernels.records import (
+    BLOCK_FEATURES,
+    FEATURE_CELLS,
+    Batch,
+    Columns,
+    Edges,
+    Targets,
+    Trees,
+    Workspace,
+)
+
+# The least work, in cells read, that repays handing a task to another thread.
+_TASK_CELLS = 1 << 14
+# Starting the threads takes much longer.
+_TEAM_CELLS = 1 << 18
+
+
+class _Launch(NamedTuple):
+    step: tuple[int, int, int]  # a row of a `Team` program
+    memory: Any  # keeps alive what the step points to
+
+
+def _address(array: np.ndarray) -> int:
+    return array.ctypes.data
+
+
+def _aligned_bytes(size: int) -> np.ndarray:
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    return memory[-_address(memory) % CACHE_LINE :][:size]
+
+
+def _matrix(X: np.ndarray) -> Matrix:
+    return Matrix.of(X if X.flags.aligned else X.copy())
+
+
+class CpuKernels(CompiledKernels[_Launch]):
+    backend = HOST
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self._n_jobs = n_jobs
+        self._team = Team()
+
+    @cached_property
+    def _threads(self) -> int:
+        return thread_count(self._n_jobs)
+
+    @cached_property
+    def _spares(self) -> histograms.Spares:
+        cells = np.empty(self._threads * histograms.BLOCK_CELLS, np.int64)
+        return histograms.Spares(cells, *np.zeros((2, self._threads), np.int64))
+
+    def _launch(self, kernel: Any, cells: int, *arguments: Any) -> None:
+        """Run a kernel that reads about ``cells`` values on as many threads as that repays."""
+        alone = cells < (_TEAM_CELLS if self._recording is None else _TASK_CELLS)
+        tasks = 1 if alone else min(cells // _TASK_CELLS, self._threads)
+        signature, packed = pack(arguments, _address)
+        memory = np.frombuffer(packed, np.int64)
+        step = (compile_kernel(kernel, signature).address, _address(memory), tasks)
+        self._submit(_Launch(step, (memory, arguments)))
+
+    def _run(self, launch: _Launch) -> None:
+        self._replayer([launch])()
+
+    def _replayer(self, launches: list[_Launch]) -> Callable[[], None]:
+        program = np.array([launch.step for launch in launches], np.int64)
+
+        def replay() -> None:
+            self._team.run(program, threads=max(launch.step[2] for launch in launches))
+
+        return replay
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        with ThreadPoolExecutor(self._threads, "gpuboost") as pool:
+            return list(pool.map(function, items))
+
+    def close(self) -> None:
+        self._team.close()
+
+    def gather_columns(self, X: Array, rows: Array, features: Array) -> Array:
+        out = np.empty((len(features), len(rows)))
+        # One task, because `map` supplies the threads.
+        arguments = (_matrix(X), rows, len(rows), features, len(features), out)
+        self._launch(binning.gather_columns, 0, *arguments)
+        return out
+
+    def bin_columns(self, X: Array, edges: Edges) -> Columns:
+        # The odd cache line keeps a tile's columns out of each other's cache sets.
+        stride = pieces(len(X), traversal.TILE_ROWS) * traversal.TILE_ROWS + CACHE_LINE
+        columns = Columns(_aligned_bytes(edges.features * stride), stride, len(X), edges.features)
+        self._launch(binning.bin_columns, 4 * len(X) * edges.features, _matrix(X), edges, columns)
+        return columns
+
+    def interleave(self, columns: Columns) -> Array:
+        size = pieces(columns.features, BLOCK_FEATURES) * columns.rows * BLOCK_FEATURES
+        blocks = _aligned_bytes(size)
+        self._launch(binning.interleave, size, columns, blocks)
+        return blocks
+
+    def apply(self, formula: Callable[[Array], Array], values: Array) -> Array:
+        results = np.empty_like(values)
+        self._launch(gradients.apply(formula), 4 * values.size, values, values.size, results)
+        return results
+
+    def softmax(self, margins: Array, probabilities: Array) -> None:
+        self._launch(gradients.softmax, 4 * margins.size, margins, *margins.shape, probabilities)
+
+    def measure_gradients(self, work: Workspace, loss: Loss, targets: Targets) -> None:
+        self._launch(gradients.start_tree, 0, work.gradients, work.growth)
+        kernel = gradients.measure_gradients(loss.gradient, loss.hessian)
+        self._launch(kernel, 4 * work.columns.rows, targets, work.gradients)
+
+    def round_gradients(self, work: Workspace, loss: Loss, targets: Targets) -> None:
+        kernel = gradients.round_gradients(loss.gradient, loss.hessian)
+        self._launch(kernel, 4 * work.columns.rows, targets, work.gradients, work.rules)
+
+    def fill_root(self, work: Workspace) -> None:
+        cells = 4 * work.columns.rows
+        self._launch(gradients.fill_root, cells, work.gradients, work.rules, work.growth)
+
+    def build_histograms(self, work: Workspace, batch: Batch) -> None:
+        # Both launches must have the same number of tasks.
+        cells = work.columns.features * (work.columns.rows // 2 + batch.width * FEATURE_CELLS)
+        arguments = (work.blocks, work.gradients, work.rules, work.growth, batch, self._spares)
+        self._launch(histograms.build_histograms, cells, *arguments)
+        self._launch(histograms.add_spares, cells, self._spares, work.growth.histograms)
+
+    def find_splits(self, work: Workspace, batch: Batch) -> None:
+        cells = 2 * batch.width * FEATURE_CELLS
+        common = (work.gradients, work.rules)
+        self._launch(splits.rate_features, cells * work.rules.features, *common, work.growth, batch)
+        self._launch(splits.choose_splits, cells, *common, work.tree, work.growth, batch)
+
+    def add_children(self, work: Workspace, depth: int) -> None:
+        arguments = (work.gradients, work.rules, work.tree, work.growth, depth)
+        self._launch(splits.add_children, 0, *arguments)
+
+    def partition(self, work: Workspace, depth: int) -> None:
+        cells = 4 * work.columns.rows
+        self._launch(partition.partition, cells, work.columns, work.tree, work.growth, depth)
+
+    def add_trees(self, columns: Columns, trees: Trees, margins: Array, first_output: int) -> None:
+        cells = 4 * columns.rows * trees.total
+        self._launch(
+            traversal.add_trees, cells, columns, trees, margins, len(margins), first_output
+        )

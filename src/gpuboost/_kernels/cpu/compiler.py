@@ -1,0 +1,96 @@
+"""Compile a plain Python kernel, with all that it calls, to a C function, cached on disk.
+
+A kernel is ``kernel(task, tasks, *arguments)``. It does share ``task`` of ``tasks`` of the work.
+Its arrays are raw pointers, which have no negative indices to check for and no reference counts
+for threads to fight over.
+"""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+
+from gpuboost._formulas import primitives
+from gpuboost._formulas.primitives import HIGHEST_EXPONENT
+from gpuboost._kernels.compiled import Signature, bind, with_names
+from gpuboost._kernels.cpu.intrinsics import bits_float, load_struct, select
+
+_MANTISSA_BITS = 52
+
+
+def _to_float(value: Any) -> Any:
+    return np.float64(value)
+
+
+def _to_integer(value: Any) -> Any:
+    # AVX2 converts vectors of floats to int32 only.
+    return np.int64(np.int32(value))
+
+
+def _power_of_two(exponent: float) -> float:
+    return bits_float((_to_integer(exponent) + HIGHEST_EXPONENT) << _MANTISSA_BITS)
+
+
+def _where(condition: bool, if_true: Any, if_false: Any) -> Any:
+    return select(condition, if_true, if_false)
+
+
+_PRIMITIVES = {
+    primitives.where: _where,
+    primitives.to_float: _to_float,
+    primitives.to_integer: _to_integer,
+    primitives.power_of_two: _power_of_two,
+}
+
+
+@cache
+def _compile_callee(function: Any) -> Any:
+    bound = bind(_PRIMITIVES.get(function, function), _compile_callee)
+    bound.__qualname__ = _full_name(function)
+    return numba.njit(bound, error_model="numpy", forceinline=True, no_cpython_wrapper=True)
+
+
+def _full_name(function: Any) -> str:
+    """Name a function together with the formulas that it closes over."""
+    cells = [cell.cell_contents.__name__ for cell in function.__closure__ or ()]
+    return ".".join([function.__name__, *cells])
+
+
+def _numba_type(signature: Signature) -> Any:
+    if isinstance(signature, tuple):
+        kind, *items = signature
+        return types.BaseTuple.from_types([_numba_type(item) for item in items], kind)
+    if isinstance(signature, np.dtype):
+        return types.CPointer(numba.from_dtype(signature))
+    return types.int64 if signature is int else types.float64
+
+
+@cache
+def _sources_digest() -> bytes:
+    """numba checks only the file of the cached function for edits, not those of its callees."""
+    package = Path(__file__).parents[2]
+    paths = sorted([*package.glob("_formulas/*.py"), *package.glob("_kernels/**/*.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
+
+
+_KERNEL: Any = None
+_ARGUMENTS: Any = None
+
+
+def _entry(task: int, tasks: int, arguments: int) -> None:
+    """The template of every entry point. Each copy sees its own two globals."""
+    _KERNEL(task, tasks, *load_struct(arguments, _ARGUMENTS))
+
+
+@cache
+def compile_kernel(kernel: Any, signature: Signature) -> Any:
+    """Return a numba ``cfunc`` of (task, tasks, the address of the packed arguments)."""
+    names = {"_KERNEL": _compile_callee(kernel), "_ARGUMENTS": _numba_type(signature)}
+    entry = with_names(_entry, names)
+    digest = hashlib.sha256(_sources_digest() + repr(signature).encode()).hexdigest()
+    entry.__qualname__ = f"{_full_name(kernel)}.{digest[:16]}"
+    return numba.cfunc("void(int64, int64, int64)", cache=True, error_model="numpy")(entry)

@@ -1,0 +1,156 @@
+"""Sum gradient pairs by node, feature and bin.
+
+The rows of all jobs and feature blocks form one line of work, cut evenly among the tasks. A task
+whose share starts in the middle of a histogram sums that part into a spare of its own, which
+`add_spares` then adds in. So no two tasks write to the same cells.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuboost._backend import Array
+from gpuboost._formulas.fixed_point import gradient_of, hessian_of
+from gpuboost._formulas.splits import BINS
+from gpuboost._kernels.cpu.intrinsics import add_two, advance, prefetch, scratch
+from gpuboost._kernels.cpu.shares import overlap, share
+from gpuboost._kernels.nodes import first_cell, job_count, job_node, job_slot, row_count
+from gpuboost._kernels.records import (
+    BLOCK_FEATURES,
+    FEATURE_CELLS,
+    Batch,
+    Gradients,
+    Growth,
+    Rules,
+)
+
+BLOCK_CELLS = BLOCK_FEATURES * FEATURE_CELLS
+# With a stride of 256, the same bin of every feature would fall in one cache set.
+_STRIDE = BINS + 8
+_PACKED_CELLS = BLOCK_FEATURES * _STRIDE
+_UNROLL = 4
+_PREFETCH_ROWS = 32
+_LANE_LIMIT = 1 << 31
+# Packed sums pay only if this many rows fit between two flushes.
+_LEAST_PACKED_ROWS = 256
+# Clearing and writing a histogram costs about as much as summing this many rows.
+_SETUP_ROWS = 128
+
+
+class Spares(NamedTuple):
+    cells: Array  # int64 [task, BLOCK_CELLS]
+    target: Array  # int64 [task]: the cell of the histograms at which the spare belongs
+    size: Array  # int64 [task]: the cells in use
+
+
+def build_histograms(
+    task: int,
+    tasks: int,
+    blocks: Array,
+    gradients: Gradients,
+    rules: Rules,
+    growth: Growth,
+    batch: Batch,
+    spares: Spares,
+) -> None:
+    jobs = job_count(growth, batch)
+    total = 0
+    for job in range(jobs):
+        total += (row_count(growth, job_node(growth, batch, job)) + _SETUP_ROWS) * rules.features
+    begin, end = share(task, tasks, total)
+    spares.size[task] = 0
+    offset = 0
+    for job in range(jobs):
+        node = job_node(growth, batch, job)
+        size = row_count(growth, node)
+        rows = advance(growth.row_order, (batch.depth & 1) * gradients.rows + growth.start[node])
+        for feature in range(0, rules.features, BLOCK_FEATURES):
+            width = min(BLOCK_FEATURES, rules.features - feature)
+            first, last = overlap(begin, end, offset, size + _SETUP_ROWS, width)
+            offset += (size + _SETUP_ROWS) * width
+            if first == last:
+                continue
+            cell = first_cell(rules, job_slot(growth, batch, job), feature)
+            cells = advance(growth.histograms, cell)
+            if first > 0:
+                cells = advance(spares.cells, task * BLOCK_CELLS)
+                spares.target[task] = cell
+                spares.size[task] = width * FEATURE_CELLS
+            block = advance(blocks, feature * gradients.rows)
+            count = min(last, size) - min(first, size)
+            if min(count, _LANE_LIMIT >> rules.mean_bits) >= _LEAST_PACKED_ROWS:
+                _sum_packed(block, width, advance(rows, first), count, gradients.pairs, cells)
+            else:
+                _sum_wide(block, width, advance(rows, first), count, gradients.pairs, cells)
+
+
+def _fetch_ahead(block: Array, rows: Array, index: int, count: int, pairs: Array) -> None:
+    upcoming = rows[min(index + _PREFETCH_ROWS, count - 1)]
+    prefetch(block, upcoming * BLOCK_FEATURES)
+    prefetch(pairs, upcoming)
+
+
+def _sum_wide(block: Array, width: int, rows: Array, count: int, pairs: Array, out: Array) -> None:
+    """Add each row straight into the two 64-bit cells of its bins."""
+    for cell in range(width * FEATURE_CELLS):
+        out[cell] = 0
+    for index in range(count):
+        _fetch_ahead(block, rows, index, count, pairs)
+        pair = pairs[rows[index]]
+        bins = advance(block, rows[index] * BLOCK_FEATURES)
+        for lane in range(width):
+            cells = advance(out, lane * FEATURE_CELLS + 2 * np.int64(bins[lane]))
+            add_two(cells, gradient_of(pair), hessian_of(pair))
+
+
+def _sum_packed(
+    block: Array, width: int, rows: Array, count: int, pairs: Array, out: Array
+) -> None:
+    """Add whole pairs, one addition a cell, and flush before either half could overflow."""
+    packed = scratch(np.int64, _PACKED_CELLS)
+    for cell in range(_PACKED_CELLS):
+        packed[cell] = 0
+    index = 0
+    while index < count:
+        is_first_flush = index == 0
+        gradient_load = 0
+        hessian_load = 0
+        while index < count:
+            _fetch_ahead(block, rows, index, count, pairs)
+            pair = pairs[rows[index]]
+            gradient_load += abs(gradient_of(pair))
+            hessian_load += hessian_of(pair)
+            if (gradient_load | hessian_load) >= _LANE_LIMIT:
+                break
+            bins = advance(block, rows[index] * BLOCK_FEATURES)
+            for group in range(BLOCK_FEATURES // _UNROLL):
+                if group * _UNROLL >= width:
+                    break
+                for lane in range(group * _UNROLL, (group + 1) * _UNROLL):
+                    packed[lane * _STRIDE + np.int64(bins[lane])] += pair
+            index += 1
+        _flush(packed, width, out, is_first_flush)
+
+
+def _flush(packed: Array, width: int, out: Array, overwrite: bool) -> None:
+    for lane in range(width):
+        sums = advance(packed, lane * _STRIDE)
+        cells = advance(out, lane * FEATURE_CELLS)
+        for bin in range(BINS):
+            gradient = gradient_of(sums[bin])
+            hessian = hessian_of(sums[bin])
+            sums[bin] = 0
+            if not overwrite:
+                gradient += cells[2 * bin]
+                hessian += cells[2 * bin + 1]
+            cells[2 * bin] = gradient
+            cells[2 * bin + 1] = hessian
+
+
+def add_spares(task: int, tasks: int, spares: Spares, histograms: Array) -> None:
+    begin, end = share(task, tasks, BLOCK_CELLS)
+    for owner in range(tasks):
+        source = advance(spares.cells, owner * BLOCK_CELLS)
+        target = advance(histograms, spares.target[owner])
+        for cell in range(begin, min(end, spares.size[owner])):
+            target[cell] += source[cell]

@@ -1,0 +1,177 @@
+"""Machine operations that numba lacks, behind plain names. Arrays are raw pointers here."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_INT32 = ir.IntType(32)
+_INT64 = ir.IntType(64)
+_BYTES = ir.IntType(8).as_pointer()
+CACHE_LINE = 64
+COMPARED = 16
+"""How many values `count_below` compares."""
+
+
+def _operation(signature: Any, emit: Callable[..., Any]) -> tuple[Any, Any]:
+    """Pair a signature with ``emit(builder, *operands)``, as `intrinsic` expects."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        result = emit(builder, *operands)
+        return context.get_dummy_value() if signature.return_type == types.void else result
+
+    return signature, generate
+
+
+def _vector_at(builder: Any, pointer: Any, item: Any, count: int) -> Any:
+    return builder.bitcast(pointer, ir.VectorType(item, count).as_pointer())
+
+
+def _vector_of(builder: Any, items: list[Any]) -> Any:
+    vector = ir.Constant(ir.VectorType(items[0].type, len(items)), None)
+    for lane, item in enumerate(items):
+        vector = builder.insert_element(vector, item, _INT32(lane))
+    return vector
+
+
+@intrinsic
+def advance(_: Any, pointer: Any, count: Any) -> Any:
+    """Return the pointer to ``pointer[count]``."""
+    return _operation(pointer(pointer, types.int64), lambda builder, at, by: builder.gep(at, [by]))
+
+
+@intrinsic(prefer_literal=True)
+def scratch(_: Any, dtype: Any, count: Any) -> Any:
+    """Reserve an uninitialised array of constant length on the stack."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        item = context.get_data_type(dtype.dtype)
+        with builder.goto_entry_block():
+            memory = builder.alloca(item, count.literal_value)
+        memory.align = CACHE_LINE
+        return memory
+
+    return types.CPointer(dtype.dtype)(dtype, count), generate
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any, index: Any) -> Any:
+    """Start loading ``pointer[index]`` into the cache. Any address is harmless."""
+
+    def emit(builder: Any, array: Any, at: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [_BYTES, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(builder.gep(array, [at]), _BYTES)
+        for_reading, keep_close, is_data = _INT32(0), _INT32(3), _INT32(1)
+        builder.call(function, [address, for_reading, keep_close, is_data])
+
+    return _operation(types.void(pointer, types.int64), emit)
+
+
+@intrinsic
+def add_two(_: Any, pointer: Any, first: Any, second: Any) -> Any:
+    """Add to the int64 cells ``pointer[0]`` and ``pointer[1]`` in one instruction."""
+
+    def emit(builder: Any, cells: Any, *addends: Any) -> None:
+        both = _vector_at(builder, cells, _INT64, 2)
+        total = builder.add(builder.load(both, align=8), _vector_of(builder, list(addends)))
+        builder.store(total, both, align=8)
+
+    return _operation(types.void(pointer, types.int64, types.int64), emit)
+
+
+@intrinsic
+def count_below(_: Any, pointer: Any, value: Any) -> Any:
+    """Count how many of the first `COMPARED` floats at ``pointer`` are less than ``value``."""
+
+    def emit(builder: Any, floats: Any, limit: Any) -> Any:
+        vector = builder.load(_vector_at(builder, floats, limit.type, COMPARED), align=4)
+        below = builder.fcmp_ordered("<", vector, _vector_of(builder, [limit] * COMPARED))
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(COMPARED)), _INT64))
+
+    return _operation(types.int64(pointer, pointer.dtype), emit)
+
+
+@intrinsic
+def float_bits(_: Any, value: Any) -> Any:
+    """Return a float64's bits. Non-negative floats order as these do, and their max vectorises."""
+    return _operation(types.int64(types.float64), lambda builder, x: builder.bitcast(x, _INT64))
+
+
+@intrinsic
+def bits_float(_: Any, bits: Any) -> Any:
+    signature = types.float64(types.int64)
+    return _operation(signature, lambda builder, x: builder.bitcast(x, ir.DoubleType()))
+
+
+@intrinsic
+def select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Choose without a branch."""
+    signature = if_true(types.boolean, if_true, if_true)
+    return _operation(signature, lambda builder, *operands: builder.select(*operands))
+
+
+@intrinsic
+def atomic_add(_: Any, pointer: Any, index: Any, amount: Any) -> Any:
+    """Add to ``pointer[index]`` and return what it held."""
+    return _atomic("add", pointer)
+
+
+@intrinsic
+def atomic_max(_: Any, pointer: Any, index: Any, value: Any) -> Any:
+    return _atomic("max", pointer)
+
+
+@intrinsic
+def atomic_store(_: Any, pointer: Any, index: Any, value: Any) -> Any:
+    return _atomic("xchg", pointer)
+
+
+def _atomic(name: str, pointer: Any) -> Any:
+    def emit(builder: Any, array: Any, at: Any, operand: Any) -> Any:
+        return builder.atomic_rmw(name, builder.gep(array, [at]), operand, "acq_rel")
+
+    return _operation(pointer.dtype(pointer, types.int64, pointer.dtype), emit)
+
+
+@intrinsic
+def atomic_load(_: Any, pointer: Any, index: Any) -> Any:
+    def emit(builder: Any, array: Any, at: Any) -> Any:
+        return builder.load_atomic(builder.gep(array, [at]), "acquire", align=8)
+
+    return _operation(types.int64(pointer, types.int64), emit)
+
+
+@intrinsic
+def call_kernel(_: Any, entry: Any, task: Any, tasks: Any, arguments: Any) -> Any:
+    """Call the C function at the address ``entry`` with the other three integers."""
+
+    def emit(builder: Any, address: Any, *operands: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [_INT64] * 3)
+        builder.call(builder.inttoptr(address, kind.as_pointer()), operands)
+
+    return _operation(types.void(*[types.int64] * 4), emit)
+
+
+@intrinsic
+def load_struct(_: Any, address: Any, kind: Any) -> Any:
+    """Read a tuple of the numba type ``kind`` from an integer address."""
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        layout = context.get_value_type(signature.return_type)
+        return builder.load(builder.inttoptr(operands[0], layout.as_pointer()))
+
+    return kind.instance_type(types.int64, kind), generate
+
+
+@intrinsic
+def pointer_to(_: Any, array: Any) -> Any:
+    """Return the raw pointer of a NumPy array."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return context.make_array(array)(context, builder, operands[0]).data
+
+    return types.CPointer(array.dtype)(array), generate

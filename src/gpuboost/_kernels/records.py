@@ -1,0 +1,126 @@
+"""The data that kernels share.
+
+A record holds flat arrays, ints and floats only, so that it can be handed to compiled code as a
+struct of pointers and numbers. All kernel sets use these layouts.
+"""
+
+from typing import NamedTuple
+
+from gpuboost._backend import Array
+from gpuboost._formulas.splits import BINS
+
+BLOCK_FEATURES = 32
+"""Features whose bins lie side by side: a GPU memory sector, or half a CPU cache line."""
+FEATURE_CELLS = 2 * BINS
+"""Cells in one feature's histogram: a gradient sum and a hessian sum for each bin."""
+GRADIENT, HESSIAN, SAMPLED_ROWS = 0, 1, 2
+"""Positions in a histogram bin and in the short arrays of `Gradients`."""
+
+
+class Edges(NamedTuple):
+    """How to bin. A value's bin is the number of its feature's edges that lie below it."""
+
+    values: Array  # float64 [feature, BINS], ascending and padded with infinity
+    sources: Array  # int32 [feature]: the input column
+    features: int
+
+
+class Columns(NamedTuple):
+    """Binned data, feature by feature."""
+
+    bins: Array  # uint8 [feature, stride]; cells past ``rows`` hold any value
+    stride: int
+    rows: int
+    features: int
+
+
+class Targets(NamedTuple):
+    """What one tree is fitted to."""
+
+    margin: Array  # float64 [row]
+    target: Array  # float64 or uint8 [row]
+    weight: Array  # float64 [row], read only if ``weighted``
+    weighted: bool
+
+
+class Gradients(NamedTuple):
+    """One tree's derivatives in fixed point. See `gpuboost._formulas.fixed_point`."""
+
+    key: Array  # int64 [1]: the tree's random key
+    pairs: Array  # int64 [row], zero for a row that is not sampled
+    peaks: Array  # int32 [2]: the exponents of the largest magnitudes
+    totals: Array  # int64 [3]: the sums of magnitudes at full precision; the sampled rows
+    scales: Array  # float64 [2]: from real units to those of ``pairs``
+    rows: int
+
+
+class Rules(NamedTuple):
+    """The parameters of growth."""
+
+    learning_rate: float
+    reg_alpha: float
+    reg_lambda: float
+    gamma: float
+    min_child_weight: float
+    mean_bits: int
+    kept_draws: int  # the share of rows to sample, times `DRAWS`
+    features: int
+    tree_features: int
+    level_features: int
+    node_features: int
+
+
+class Trees(NamedTuple):
+    """Trees over bins, each with its nodes in breadth-first order."""
+
+    roots: Array  # int32 [tree + 1]: each tree's first node, and the end of the last tree
+    feature: Array  # int32 [node]
+    bin: Array  # int32 [node]: the last bin that goes left
+    missing_left: Array  # int32 [node]: 0 or 1
+    left: Array  # int32 [node]: counted from the root, and 0 at a leaf; right is left + 1
+    value: Array  # float64 [node]
+    total: int
+
+
+class Growth(NamedTuple):
+    """The state of the tree being grown, beside its `Trees` record."""
+
+    level_starts: Array  # int32 [depth + 1]: the first node of each level
+    row_order: Array  # int32 [2, row]: rows grouped by node, for even and for odd depths
+    start: Array  # int32 [node]: the node's range in ``row_order``
+    stop: Array
+    slot: Array  # int32 [node]: its histogram's place; its parent's until it is searched
+    gradient: Array  # int64 [node]: sums over its rows
+    hessian: Array
+    left_gradient: Array  # int64 [node]: sums over the rows that its split sends left
+    left_hessian: Array
+    gain: Array  # float64 [node], in real units; 0 at a leaf
+    cover: Array  # float64 [node]: ``hessian`` in real units
+    histograms: Array  # int64 [slot, feature, bin, 2]
+    feature_gains: Array  # float64 [node in batch, feature]: scratch for the search
+
+
+class Batch(NamedTuple):
+    """Nodes of one level whose histograms are held at the same time.
+
+    The work is a list of *jobs*, each of which sums one node's rows. With ``subtract``, the batch
+    is the whole level and has a job for each pair of siblings: the one with fewer rows is built
+    in a fresh slot, and the other becomes the difference in their parent's slot. Without, every
+    node is a job, and its slot is its place in the batch.
+    """
+
+    depth: int
+    offset: int  # of its first node within the level
+    width: int  # the most nodes that it can hold
+    subtract: int  # 0 or 1
+
+
+class Workspace(NamedTuple):
+    """Everything that growing a tree reads and writes."""
+
+    columns: Columns
+    blocks: Array  # uint8 [feature block, row, BLOCK_FEATURES]: the same bins, row by row
+    rules: Rules
+    gradients: Gradients
+    tree: Trees
+    growth: Growth
