@@ -22,7 +22,9 @@ def _check_vector(values: Any, name: str, rows: int) -> Array:
             is_series and nw.from_native(values, series_only=True).null_count() > 0
         ):
             raise ValueError(f"{name} contains NaN or missing values. Drop those rows.")
-        values = np.asarray(values)
+        # NumPy would turn a NaN in a list of strings into the string "nan".
+        is_mixed = isinstance(values, list) and {str} < set(map(type, values))
+        values = np.asarray(values, dtype=object if is_mixed else None)
         if values.ndim == 2 and values.shape[1] == 1:
             values = column_or_1d(values, warn=True)
     elif values.ndim == 2 and values.shape[1] == 1:

@@ -48,7 +48,7 @@ def boost(
     trees: list[GrownTree] = []
     for round_index in range(settings.rounds):
         trees += booster.add_round(round_index)
-        monitor.record(booster.scored)
+        monitor.record(*booster.scored)
         if monitor.should_stop:
             break
     return Forest.of(intercept, trees[: monitor.rounds_to_keep * len(intercept)], edges)
@@ -93,7 +93,7 @@ class _Booster:
         ]
         self.scored = [
             Scored(kernels, self._loss, margins, data.targets, data.weight)
-            for margins, data in zip(self._margins[1:], datasets[1:], strict=True)
+            for margins, data in zip(self._margins, datasets, strict=True)
         ]
 
     def add_round(self, round_index: int) -> list[GrownTree]:

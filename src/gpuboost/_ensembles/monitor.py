@@ -32,25 +32,23 @@ class Monitor:
         self._rounds_done = 0
         self._bar = _ProgressBar(total=rounds, unit="round") if verbose else None
 
-    def record(self, validation: Sequence[Scored]) -> None:
-        """Note the end of a round."""
+    def record(self, training: Scored, *validation: Scored) -> None:
+        """Note the end of a round. With no validation set, the bar shows the training score."""
         for index, data in enumerate(validation):
             curves = self.history.setdefault(f"validation_{index}", {})
             for name in self._metrics:
                 score = METRICS[name].compute(data)
                 curves.setdefault(name, []).append(score)
+        followed = METRICS[self._metrics[-1]]
         if validation:
-            self._follow(name, score)
-        self._rounds_done += 1
+            sign = -1.0 if followed.higher_is_better else 1.0
+            if self._rounds_done == 0 or sign * score < sign * self.best.score:
+                self.best = Best(self._rounds_done, score)
         if self._bar is not None:
+            source, score = ("eval", score) if validation else ("train", followed.compute(training))
+            self._bar.set_postfix_str(f"{source} {self._metrics[-1]}={score:.5g}", refresh=False)
             self._bar.update()
-
-    def _follow(self, name: str, score: float) -> None:
-        sign = -1.0 if METRICS[name].higher_is_better else 1.0
-        if self._rounds_done == 0 or sign * score < sign * self.best.score:
-            self.best = Best(self._rounds_done, score)
-        if self._bar is not None:
-            self._bar.set_postfix_str(f"{name}={score:.5g}", refresh=False)
+        self._rounds_done += 1
 
     @property
     def should_stop(self) -> bool:

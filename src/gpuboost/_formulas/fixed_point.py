@@ -37,15 +37,18 @@ def scale_for(exponent: Value, dropped_bits: Value) -> Value:
     return power_of_two(to_float(PEAK_BITS - 1 - exponent - dropped_bits))
 
 
-def round_pair(gradient: Value, hessian: Value) -> Value:
-    """Round scaled derivatives. A hessian is at least 1, so a sum of zero means no rows."""
-    whole_hessian = nearest_whole(maximum(hessian, 1.0))
-    return pack(to_integer(nearest_whole(gradient)), to_integer(whole_hessian))
+def round_pair(
+    gradient: Value, hessian: Value, weight: Value, gradient_scale: Value, hessian_scale: Value
+) -> Value:
+    """Round a row's derivatives. A hessian is at least 1, so a sum of zero means no rows."""
+    whole_gradient = nearest_whole(gradient * weight * gradient_scale)
+    whole_hessian = nearest_whole(maximum(hessian * weight * hessian_scale, 1.0))
+    return pack(to_integer(whole_gradient), to_integer(whole_hessian))
 
 
 def bits_to_drop(magnitude_sum: Value, rows: Value, mean_bits: Value) -> Value:
     mean = to_float(magnitude_sum) / maximum(to_float(rows), 1.0)
-    return to_integer(maximum(floor_log2(mean) + to_float(1 - mean_bits), 0.0))
+    return to_integer(maximum(floor_log2(mean) + 1 - mean_bits, 0.0))
 
 
 def coarsen(pair: Value, gradient_bits: Value, hessian_bits: Value) -> Value:

@@ -21,6 +21,7 @@ def where(condition: Value, if_true: Value, if_false: Value) -> Value:
     """Select between two values of one type."""
     backend = backend_of(condition)
     if isinstance(if_true, float):
+        # The Array API takes at most one of the two as a Python scalar.
         if_true = backend.xp.asarray(if_true, dtype=backend.xp.float64, device=backend.device)
     return backend.xp.where(condition, if_true, if_false)
 

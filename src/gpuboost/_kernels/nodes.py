@@ -88,7 +88,7 @@ def searched_slot(growth: Growth, batch: Batch, node: int) -> int:
     job = (node - first_node(growth, batch)) >> batch.subtract
     if node == job_node(growth, batch, job):
         return job_slot(growth, batch, job)
-    return growth.slot[node] + 0
+    return to_integer(growth.slot[node])
 
 
 def first_cell(rules: Rules, slot: int, feature: int) -> int:
@@ -124,7 +124,7 @@ def record_split(
     left_hessian = hessian_below + side * missing[HESSIAN]
     goes_left = missing_goes_left(side == 1, missing[HESSIAN], left_hessian, growth.hessian[node])
     tree.feature[node] = feature
-    tree.bin[node] = candidate >> 1
+    tree.last_left_bin[node] = candidate >> 1
     tree.missing_left[node] = to_integer(goes_left)
     growth.left_gradient[node] = gradient_below + side * missing[GRADIENT]
     growth.left_hessian[node] = left_hessian
@@ -152,7 +152,7 @@ def _make_leaf(gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, 
 
 def _clear_split(tree: Trees, growth: Growth, node: int) -> None:
     tree.feature[node] = 0
-    tree.bin[node] = 0
+    tree.last_left_bin[node] = 0
     tree.missing_left[node] = 0
     growth.gain[node] = 0.0
 
@@ -189,6 +189,6 @@ def find_leaf(columns: Columns, trees: Trees, root: int, node: int, row: int) ->
     """Walk a row down from ``node``. Nodes are counted from the start of ``trees``."""
     while trees.left[node] != 0:
         bin = columns.bins[trees.feature[node] * columns.stride + row]
-        right = goes_right(bin, trees.bin[node], trees.missing_left[node])
+        right = goes_right(bin, trees.last_left_bin[node], trees.missing_left[node])
         node = root + trees.left[node] + to_integer(right)
     return node

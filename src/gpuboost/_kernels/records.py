@@ -75,7 +75,7 @@ class Trees(NamedTuple):
 
     roots: Array  # int32 [tree + 1]: each tree's first node, and the end of the last tree
     feature: Array  # int32 [node]
-    bin: Array  # int32 [node]: the last bin that goes left
+    last_left_bin: Array  # int32 [node]
     missing_left: Array  # int32 [node]: 0 or 1
     left: Array  # int32 [node]: counted from the root, and 0 at a leaf; right is left + 1
     value: Array  # float64 [node]

@@ -111,8 +111,11 @@ def round_gradients(gradient: Any, hessian: Any) -> Callable[..., None]:
             target = to_float(targets.target[row])
             weight = row_weight(targets, row)
             gradients.pairs[row] = round_pair(
-                gradient(margin, target) * weight * gradient_scale,
-                hessian(margin, target) * weight * hessian_scale,
+                gradient(margin, target),
+                hessian(margin, target),
+                weight,
+                gradient_scale,
+                hessian_scale,
             )
         _sample_and_total(gradients, rules, begin, end)
 

@@ -40,7 +40,7 @@ def _partition_tile(
     lefts = scratch(np.int32, _TILE_ROWS)
     rights = scratch(np.int32, _TILE_ROWS)
     bins = advance(columns.bins, tree.feature[node] * columns.stride)
-    last_left_bin = tree.bin[node]
+    last_left_bin = tree.last_left_bin[node]
     missing_left = tree.missing_left[node]
     right_count = 0
     for index in range(count):

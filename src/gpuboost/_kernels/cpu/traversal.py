@@ -62,7 +62,7 @@ def _descend_top(
         bins = advance(columns.bins, trees.feature[root + node] * columns.stride + first)
         here = np.uint8(node)
         left = np.uint8(trees.left[root + node])
-        last_left_bin = np.uint8(trees.bin[root + node])
+        last_left_bin = np.uint8(trees.last_left_bin[root + node])
         missing_left = np.uint8(trees.missing_left[root + node])
         for row in range(TILE_ROWS):
             child = np.uint8(left + goes_right(bins[row], last_left_bin, missing_left))

@@ -1,0 +1,1 @@
+"""Time gpuboost beside its peers. Run ``python -m benchmarks --help`` in a checkout."""

@@ -1,0 +1,84 @@
+"""Each library at matched settings: 100 rounds, depth 6, rate 0.1, L2 penalty 1, 255 or 256 bins.
+
+A contender takes a workload and a thread count, trains, and returns its prediction function.
+Peers use their native interfaces, which are their fastest.
+"""
+
+from functools import partial
+
+ROUNDS, DEPTH, RATE = 100, 6, 0.1
+
+
+def _classes(data):
+    return {"num_class": int(data.y.max()) + 1} if data.task == "multiclass" else {}
+
+
+def _predictor(model, data):
+    model.fit(data.X, data.y)
+    return model.predict if data.task == "regression" else model.predict_proba
+
+
+def gpuboost(data, threads, backend="numpy"):
+    import gpuboost as gb
+
+    kind = gb.GBDTRegressor if data.task == "regression" else gb.GBDTClassifier
+    model = kind(
+        n_estimators=ROUNDS, max_depth=DEPTH, learning_rate=RATE, n_jobs=threads, backend=backend
+    )
+    return _predictor(model, data)
+
+
+def xgboost(data, threads, device="cpu"):
+    import xgboost as xgb
+
+    objective = {
+        "regression": "reg:squarederror",
+        "binary": "binary:logistic",
+        "multiclass": "multi:softprob",
+    }[data.task]
+    settings = {"objective": objective, "max_depth": DEPTH, "eta": RATE, "tree_method": "hist"}
+    settings |= {"nthread": threads, "device": device, **_classes(data)}
+    matrix = xgb.QuantileDMatrix(data.X, data.y, nthread=threads)
+    return xgb.train(settings, matrix, ROUNDS).inplace_predict
+
+
+def lightgbm(data, threads, **variant):
+    import lightgbm as lgb
+
+    settings = {"objective": data.task, "max_depth": DEPTH, "num_leaves": 2**DEPTH}
+    settings |= {"learning_rate": RATE, "lambda_l2": 1, "num_threads": threads, "verbose": -1}
+    settings |= {"min_data_in_leaf": 1, "min_sum_hessian_in_leaf": 1, **_classes(data), **variant}
+    booster = lgb.train(settings, lgb.Dataset(data.X, data.y), ROUNDS)
+    return partial(booster.predict, num_threads=threads)
+
+
+def scikit_learn(data, threads):
+    """It takes its thread count from OMP_NUM_THREADS, which the runner sets."""
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    regression = data.task == "regression"
+    model = (HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier)(
+        max_iter=ROUNDS,
+        max_depth=DEPTH,
+        max_leaf_nodes=None,
+        learning_rate=RATE,
+        l2_regularization=1,
+        min_samples_leaf=1,
+        early_stopping=False,
+    )
+    return _predictor(model, data)
+
+
+CONTENDERS = {
+    "cpu": {
+        "gpuboost": gpuboost,
+        "xgboost": xgboost,
+        "lightgbm": lightgbm,
+        "lightgbm-quantised": partial(lightgbm, use_quantized_grad=True, num_grad_quant_bins=16),
+        "scikit-learn": scikit_learn,
+    },
+    "cuda": {
+        "gpuboost": partial(gpuboost, backend="cupy"),
+        "xgboost": partial(xgboost, device="cuda"),
+    },
+}

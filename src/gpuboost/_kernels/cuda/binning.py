@@ -1,0 +1,68 @@
+"""From floats to bins."""
+
+import numpy as np
+from cupyx import jit
+
+from gpuboost._backend import Array
+from gpuboost._formulas.splits import BINS, MISSING_BIN
+from gpuboost._kernels.compiled import Matrix
+from gpuboost._kernels.cuda.collectives import grid_thread, grid_threads, quotient
+from gpuboost._kernels.records import BLOCK_FEATURES, Columns, Edges
+
+WORD_BINS = 4
+ROW_WORDS = BLOCK_FEATURES // WORD_BINS
+"""The uint32 words in one row of a feature block."""
+_BIN_BITS = 8
+_FLOAT32_MANTISSA = (1 << 23) - 1
+_FLOAT32_UNIT = 2.0**-149
+
+
+def _read(X: Matrix, bits: Array, row: int, column: int) -> float:
+    """Widen exactly. CuPy makes float32 subnormals read as zero, so rebuild them from ``bits``."""
+    index = row * X.row_step + column * X.column_step
+    value = float(X.values[index])
+    if value == 0.0:
+        size = float(bits[index] & _FLOAT32_MANTISSA) * _FLOAT32_UNIT
+        value = -size if bits[index] < 0 else size
+    return value
+
+
+def gather_columns(
+    X: Matrix, bits: Array, rows: Array, size: int, features: Array, count: int, out: Array
+) -> None:
+    """``out`` is [count, size]."""
+    for cell in range(grid_thread(), count * size, grid_threads()):
+        feature = quotient(cell, size)
+        out[cell] = _read(X, bits, rows[cell - feature * size], features[feature])
+
+
+def bin_columns(X: Matrix, bits: Array, edges: Edges, columns: Columns, blocks: int) -> None:
+    """A thread bins one row of a feature block, so a warp searches one feature's edges at once."""
+    for item in range(grid_thread(), blocks * X.rows, grid_threads()):
+        block = quotient(item, X.rows)
+        row = item - block * X.rows
+        first = block * BLOCK_FEATURES
+        for feature in range(first, min(first + BLOCK_FEATURES, edges.features)):
+            value = _read(X, bits, row, edges.sources[feature])
+            own_edges = edges.values + feature * BINS
+            below = 0
+            for bit in jit.range(_BIN_BITS, unroll=True):
+                step = BINS >> (bit + 1)
+                if own_edges[below + step - 1] < value:
+                    below += step
+            bin = below if value == value else MISSING_BIN
+            columns.bins[feature * columns.stride + row] = np.uint8(bin)
+
+
+def interleave(columns: Columns, words: Array, size: int) -> None:
+    """A thread writes one word."""
+    for word in range(grid_thread(), size, grid_threads()):
+        block_row = quotient(word, ROW_WORDS)
+        block = quotient(block_row, columns.rows)
+        row = block_row - block * columns.rows
+        first = block * BLOCK_FEATURES + (word & (ROW_WORDS - 1)) * WORD_BINS
+        packed = 0
+        for feature in range(first, min(first + WORD_BINS, columns.features)):
+            bin = int(columns.bins[feature * columns.stride + row])
+            packed |= bin << ((feature - first) * _BIN_BITS)
+        words[word] = np.uint32(packed)

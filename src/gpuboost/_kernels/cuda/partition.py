@@ -1,0 +1,50 @@
+"""Hand rows down to child nodes."""
+
+from cupyx import jit
+
+from gpuboost._backend import Array
+from gpuboost._formulas.splits import goes_right
+from gpuboost._kernels.cuda.collectives import block, claim_places, first_above, grid_blocks, thread
+from gpuboost._kernels.nodes import is_split
+from gpuboost._kernels.records import Columns, Growth, Trees
+
+THREADS = 256
+# A thread takes adjacent rows, which keeps a tile in order and the later gathers local.
+_THREAD_ROWS = 8
+TILE_ROWS = THREADS * _THREAD_ROWS
+
+
+def partition(columns: Columns, tree: Trees, growth: Growth, depth: int) -> None:
+    """A block takes a tile of ``row_order``, and each node in it. A level's ranges ascend."""
+    source = growth.row_order + (depth & 1) * columns.rows
+    target = growth.row_order + (1 - (depth & 1)) * columns.rows
+    level_start = int(growth.level_starts[depth])
+    level_stop = int(growth.level_starts[depth + 1])
+    for tile in range(block() * TILE_ROWS, columns.rows, grid_blocks() * TILE_ROWS):
+        for node in range(first_above(growth.stop, level_start, level_stop, tile), level_stop):
+            if growth.start[node] >= tile + TILE_ROWS:
+                break
+            if is_split(growth, node):
+                first = max(growth.start[node], tile) + thread() * _THREAD_ROWS
+                count = min(min(growth.stop[node], tile + TILE_ROWS) - first, _THREAD_ROWS)
+                _move_rows(columns, tree, growth, node, source + first, max(count, 0), target)
+
+
+def _move_rows(
+    columns: Columns, tree: Trees, growth: Growth, node: int, rows: Array, count: int, out: Array
+) -> None:
+    bins = columns.bins + tree.feature[node] * columns.stride
+    sides = 0
+    right_count = 0
+    for index in jit.range(_THREAD_ROWS, unroll=True):
+        if index < count:
+            right = goes_right(bins[rows[index]], tree.last_left_bin[node], tree.missing_left[node])
+            sides |= int(right) << index
+            right_count += int(right)
+    left_place = claim_places(growth.stop, tree.left[node], count - right_count, 1)
+    right_place = claim_places(growth.start, tree.left[node] + 1, right_count, -1)
+    for index in range(count):
+        side = (sides >> index) & 1
+        out[right_place if side == 1 else left_place] = rows[index]
+        right_place += side
+        left_place += 1 - side

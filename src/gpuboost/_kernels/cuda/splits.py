@@ -1,0 +1,174 @@
+"""Search histograms for the best splits. A warp scans one feature, 32 bins at a time."""
+
+from cupyx import jit
+
+from gpuboost._backend import Array
+from gpuboost._formulas.elementary import maximum
+from gpuboost._formulas.splits import BINS, MISSING_BIN, TIE_FACTOR, is_threshold, split_gain
+from gpuboost._kernels.cuda.collectives import (
+    WARP,
+    block_prefix,
+    block_threads,
+    from_lane,
+    from_last_thread,
+    grid_warp,
+    grid_warps,
+    lane,
+    quotient,
+    thread,
+    warp_max,
+    warp_min,
+    warp_prefix,
+)
+from gpuboost._kernels.nodes import (
+    close_level,
+    first_cell,
+    first_node,
+    is_searched,
+    is_split,
+    job_node,
+    job_slot,
+    least_hessian,
+    node_count,
+    record_gain,
+    record_split,
+    searched_slot,
+    settle_node,
+)
+from gpuboost._kernels.records import (
+    FEATURE_CELLS,
+    GRADIENT,
+    HESSIAN,
+    Batch,
+    Gradients,
+    Growth,
+    Rules,
+    Trees,
+)
+
+
+def _gain(
+    gradients: Gradients,
+    rules: Rules,
+    growth: Growth,
+    node: int,
+    missing: Array,
+    candidate: int,
+    gradient_below: int,
+    hessian_below: int,
+) -> float:
+    """``candidate`` is as in `record_split`."""
+    side = candidate & 1
+    present = growth.hessian[node] - missing[HESSIAN]
+    if side == 1 and missing[HESSIAN] == 0:
+        return 0.0
+    if not is_threshold(candidate >> 1, float(hessian_below), float(present)):
+        return 0.0
+    return split_gain(
+        float(gradient_below) + float(side * missing[GRADIENT]),
+        float(hessian_below) + float(side * missing[HESSIAN]),
+        float(growth.gradient[node]),
+        float(growth.hessian[node]),
+        rules.reg_alpha * gradients.scales[GRADIENT],
+        rules.reg_lambda * gradients.scales[HESSIAN],
+        least_hessian(gradients, rules),
+    )
+
+
+def _scan(
+    gradients: Gradients,
+    rules: Rules,
+    tree: Trees,
+    growth: Growth,
+    node: int,
+    feature: int,
+    cells: Array,
+    cutoff: float,
+) -> float:
+    """Return the best gain, or with a positive ``cutoff`` record the first split to reach it."""
+    missing = cells + 2 * MISSING_BIN
+    best = 0.0
+    gradient = 0
+    hessian = 0
+    for bin in range(lane(), BINS, WARP):
+        gradient = from_lane(gradient, WARP - 1) + warp_prefix(cells[2 * bin + GRADIENT])
+        hessian = from_lane(hessian, WARP - 1) + warp_prefix(cells[2 * bin + HESSIAN])
+        right = _gain(gradients, rules, growth, node, missing, 2 * bin, gradient, hessian)
+        left = _gain(gradients, rules, growth, node, missing, 2 * bin + 1, gradient, hessian)
+        best = maximum(best, maximum(right, left))
+        if cutoff > 0.0:
+            winner = warp_min(bin if best >= cutoff else BINS)
+            if winner == bin:
+                candidate = 2 * bin + int(right < cutoff)
+                record_split(tree, growth, node, feature, candidate, gradient, hessian, missing)
+                record_gain(gradients, rules, growth, node, left if right < cutoff else right)
+            if winner < BINS:
+                break
+    return warp_max(best)
+
+
+def rate_features(
+    gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, batch: Batch
+) -> None:
+    """Fill ``feature_gains``. A sibling's warp first subtracts its histogram into being."""
+    for item in range(grid_warp(), node_count(growth, batch) * rules.features, grid_warps()):
+        place = quotient(item, rules.features)
+        feature = item - place * rules.features
+        node = first_node(growth, batch) + place
+        job = place >> batch.subtract
+        cells = growth.histograms + first_cell(rules, searched_slot(growth, batch, node), feature)
+        if node != job_node(growth, batch, job):
+            built = growth.histograms + first_cell(rules, job_slot(growth, batch, job), feature)
+            for cell in range(lane(), FEATURE_CELLS, WARP):
+                cells[cell] -= built[cell]
+            jit.syncwarp()
+        gain = 0.0
+        if is_searched(gradients, rules, growth, batch.depth, node, feature):
+            gain = _scan(gradients, rules, tree, growth, node, feature, cells, 0.0)
+        if lane() == 0:
+            growth.feature_gains[item] = gain
+
+
+def choose_splits(
+    gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, batch: Batch
+) -> None:
+    """Take each node's first feature that ties with the best, and scan it again to find the bin."""
+    for place in range(grid_warp(), node_count(growth, batch), grid_warps()):
+        node = first_node(growth, batch) + place
+        slot = searched_slot(growth, batch, node)
+        gains = growth.feature_gains + place * rules.features
+        best = 0.0
+        for feature in range(lane(), rules.features, WARP):
+            best = maximum(best, gains[feature])
+        cutoff = warp_max(best) * TIE_FACTOR
+        winner = lane()
+        while winner < rules.features and gains[min(winner, rules.features - 1)] < cutoff:
+            winner += WARP
+        winner = warp_min(winner)
+        jit.syncwarp()
+        if lane() == 0:
+            growth.slot[node] = slot
+        if cutoff > 0.0:
+            cells = growth.histograms + first_cell(rules, slot, winner)
+            _scan(gradients, rules, tree, growth, node, winner, cells, cutoff)
+        elif lane() == 0:
+            record_gain(gradients, rules, growth, node, 0.0)
+
+
+def add_children(
+    gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, depth: int
+) -> None:
+    """Runs as one block."""
+    stop = int(growth.level_starts[depth + 1])
+    nodes = stop
+    for tile in range(growth.level_starts[depth], stop, block_threads()):
+        node = tile + thread()
+        children = 0
+        if node < stop:
+            children = 2 * int(is_split(growth, node))
+        end = nodes + block_prefix(children)
+        if node < stop:
+            settle_node(gradients, rules, tree, growth, node, end - children)
+        nodes = from_last_thread(end)
+    if thread() == 0:
+        close_level(tree, growth, depth, nodes)

@@ -1,0 +1,20 @@
+"""Send binned rows through trees, a thread for each row."""
+
+from gpuboost._backend import Array
+from gpuboost._kernels.cuda.collectives import grid_thread, grid_threads
+from gpuboost._kernels.nodes import find_leaf
+from gpuboost._kernels.records import Columns, Trees
+
+
+def add_trees(
+    columns: Columns, trees: Trees, margins: Array, outputs: int, first_output: int
+) -> None:
+    for row in range(grid_thread(), columns.rows, grid_threads()):
+        output = first_output
+        for first_tree in range(min(outputs, trees.total)):
+            total = margins[output * columns.rows + row]
+            for tree in range(first_tree, trees.total, outputs):
+                root = int(trees.roots[tree])
+                total += trees.value[find_leaf(columns, trees, root, root, row)]
+            margins[output * columns.rows + row] = total
+            output = output + 1 if output + 1 < outputs else 0

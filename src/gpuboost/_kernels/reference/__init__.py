@@ -1,0 +1,27 @@
+"""Kernels in the Array API alone: the specification, and the oracle for the tuned ones.
+
+They loop over nodes on the host, so unlike the others they do wait for the device.
+"""
+
+from gpuboost._backend import Backend
+from gpuboost._kernels.contract import Kernels
+from gpuboost._kernels.reference import binning, gradients, histograms, partition, splits, traversal
+
+
+class ReferenceKernels(Kernels):
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    gather_columns = staticmethod(binning.gather_columns)
+    bin_columns = staticmethod(binning.bin_columns)
+    interleave = staticmethod(binning.interleave)
+    apply = staticmethod(gradients.apply)
+    softmax = staticmethod(gradients.softmax)
+    measure_gradients = staticmethod(gradients.measure_gradients)
+    round_gradients = staticmethod(gradients.round_gradients)
+    fill_root = staticmethod(gradients.fill_root)
+    build_histograms = staticmethod(histograms.build_histograms)
+    find_splits = staticmethod(splits.find_splits)
+    add_children = staticmethod(splits.add_children)
+    partition = staticmethod(partition.partition)
+    add_trees = staticmethod(traversal.add_trees)

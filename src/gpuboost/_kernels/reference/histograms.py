@@ -1,0 +1,37 @@
+"""Sum gradient pairs by node, feature and bin."""
+
+from gpuboost._backend import Array, backend_of
+from gpuboost._formulas.fixed_point import gradient_of, hessian_of
+from gpuboost._formulas.splits import BINS
+from gpuboost._kernels.nodes import first_cell, job_count, job_node, job_slot
+from gpuboost._kernels.records import Batch, Workspace
+from gpuboost._kernels.reference.binning import bin_matrix
+from gpuboost._kernels.reference.partition import rows_of
+
+
+def histogram_at(work: Workspace, slot: int) -> Array:
+    """Return a slot's cells as a flat view."""
+    first, stop = first_cell(work.rules, int(slot), 0), first_cell(work.rules, int(slot) + 1, 0)
+    return work.growth.histograms[first:stop]
+
+
+def build_histograms(work: Workspace, batch: Batch) -> None:
+    for job in range(job_count(work.growth, batch)):
+        rows = rows_of(work, batch.depth, int(job_node(work.growth, batch, job)))
+        histogram_at(work, job_slot(work.growth, batch, job))[...] = _sum_rows(work, rows)
+
+
+def _sum_rows(work: Workspace, rows: Array) -> Array:
+    """The Array API has no scatter-add: sort by bin, and take differences of running sums."""
+    backend = backend_of(rows)
+    xp, features = backend.xp, work.columns.features
+    bins = xp.astype(xp.take(bin_matrix(work.columns), rows, axis=1), xp.int64)
+    keys = xp.reshape(bins + backend.arange(features)[:, None] * BINS, (-1,))
+    order = xp.argsort(keys)
+    bounds = xp.searchsorted(xp.take(keys, order), backend.arange(features * BINS + 1))
+    pairs = xp.take(xp.tile(xp.take(work.gradients.pairs, rows), (features,)), order)
+    channels = []
+    for values in (gradient_of(pairs), hessian_of(pairs)):
+        running = xp.take(xp.cumulative_sum(values, include_initial=True), bounds)
+        channels.append(running[1:] - running[:-1])
+    return xp.reshape(xp.stack(channels, axis=1), (-1,))

@@ -1,0 +1,70 @@
+"""Search histograms for the best splits."""
+
+from gpuboost._backend import Array, backend_of
+from gpuboost._formulas.primitives import to_float
+from gpuboost._formulas.random import feature_is_sampled
+from gpuboost._formulas.splits import BINS, MISSING_BIN, TIE_FACTOR, is_threshold, split_gain
+from gpuboost._kernels import nodes
+from gpuboost._kernels.records import GRADIENT, HESSIAN, Batch, Workspace
+from gpuboost._kernels.reference.histograms import histogram_at
+
+
+def find_splits(work: Workspace, batch: Batch) -> None:
+    growth = work.growth
+    first = int(nodes.first_node(growth, batch))
+    for place in range(nodes.node_count(growth, batch)):
+        node = first + place
+        slot = int(nodes.searched_slot(growth, batch, node))
+        built_slot = int(nodes.job_slot(growth, batch, place >> batch.subtract))
+        if slot != built_slot:
+            histogram_at(work, slot)[...] -= histogram_at(work, built_slot)
+        growth.slot[node] = slot
+        _search(work, batch.depth, node, histogram_at(work, slot))
+
+
+def _search(work: Workspace, depth: int, node: int, cells: Array) -> None:
+    xp = backend_of(cells).xp
+    histogram = xp.reshape(cells, (-1, BINS, 2))
+    below = xp.cumulative_sum(histogram, axis=1)
+    missing = histogram[:, MISSING_BIN, :]
+    gains = xp.reshape(_gains(work, depth, node, below, missing), (-1,))
+    winner = int(xp.argmax(xp.astype(gains >= xp.max(gains) * TIE_FACTOR, xp.int8)))
+    feature, candidate = divmod(winner, 2 * BINS)
+    gradient, hessian = xp.unstack(below[feature, candidate >> 1, :])
+    nodes.record_split(
+        work.tree, work.growth, node, feature, candidate, gradient, hessian, missing[feature, :]
+    )
+    nodes.record_gain(work.gradients, work.rules, work.growth, node, gains[winner])
+
+
+def _gains(work: Workspace, depth: int, node: int, below: Array, missing: Array) -> Array:
+    """Return the gain of every split as [feature, last left bin, whether missing goes left]."""
+    backend = backend_of(below)
+    xp, rules, gradients = backend.xp, work.rules, work.gradients
+    moved = missing[:, None, None, :] * backend.arange(2)[:, None]
+    left = to_float(below[:, :, None, :]) + to_float(moved)
+    gains = split_gain(
+        left[..., GRADIENT],
+        left[..., HESSIAN],
+        to_float(work.growth.gradient[node]),
+        to_float(work.growth.hessian[node]),
+        rules.reg_alpha * gradients.scales[GRADIENT],
+        rules.reg_lambda * gradients.scales[HESSIAN],
+        nodes.least_hessian(gradients, rules),
+    )
+    present = to_float(work.growth.hessian[node] - missing[:, HESSIAN])[:, None]
+    allowed = is_threshold(backend.arange(BINS), to_float(below[..., HESSIAN]), present)
+    if rules.node_features < rules.features:
+        features = backend.arange(rules.features)
+        allowed &= feature_is_sampled(int(gradients.key[0]), depth, node, features, rules)[:, None]
+    return xp.where(allowed[:, :, None], gains, 0.0)
+
+
+def add_children(work: Workspace, depth: int) -> None:
+    growth = work.growth
+    first, stop = int(growth.level_starts[depth]), int(growth.level_starts[depth + 1])
+    count = stop
+    for node in range(first, stop):
+        nodes.settle_node(work.gradients, work.rules, work.tree, growth, node, count)
+        count += 2 * bool(nodes.is_split(growth, node))
+    nodes.close_level(work.tree, growth, depth, count)

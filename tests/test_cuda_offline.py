@@ -1,0 +1,97 @@
+"""What can be known about the CUDA kernels without a GPU, beyond their results."""
+
+import re
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+import gpuboost as gb
+from tests.datasets import messy_features, target_for
+from tests.platforms import emulated, emulated_device, strict
+
+# The most shared memory that a block can opt in to.
+SHARED_BYTES = {"sm_75": 64 * 1024, "sm_80": 163 * 1024, "sm_90": 227 * 1024}
+BLOCK_REGISTERS = 65536
+
+
+def fit_on(device, classes, dtype=np.float32, **parameters):
+    X = messy_features(200, 4, dtype=dtype)
+    y = target_for(X, classes)
+    model = (gb.GBDTClassifier if classes else gb.GBDTRegressor)(**parameters)
+    with emulated(device):
+        model.fit(X, y, eval_set=[(X, y)])
+        getattr(model, "predict_proba", model.predict)(X)
+
+
+@pytest.fixture(scope="module")
+def launches():
+    """One launch of each compiled variant of each kernel."""
+    device = emulated_device()
+    for classes, dtype in [(0, np.float64), (2, np.float32), (3, np.float32)]:
+        fit_on(device, classes, dtype, n_estimators=1, max_depth=2)
+    return {launch.source: launch for launch in device.launches}.values()
+
+
+def test_the_fits_reach_every_kernel(launches):
+    from gpuboost._kernels import cuda
+
+    modules = "binning|gradients|histograms|partition|splits|traversal"
+    with open(cuda.__file__) as host_code:
+        launched = set(re.findall(rf"[( ](?:{modules})\.([a-z_]+)[,(]", host_code.read()))
+    assert {launch.source.name for launch in launches} == launched
+
+
+@pytest.mark.parametrize("architecture", SHARED_BYTES)
+def test_kernels_compile_within_the_hardware(launches, architecture):
+    from tests.emulated_device import compiled
+
+    for launch in launches:
+        result, name = compiled(launch.source, architecture), launch.source.name
+        assert (result.spill_bytes, result.stack_bytes) == (0, 0), name
+        assert result.static_shared_bytes + launch.shared_bytes <= SHARED_BYTES[architecture], name
+        assert result.registers * launch.threads <= BLOCK_REGISTERS, name
+        assert not re.search(r"\bfma\.|\.approx", result.ptx), name
+
+
+def test_a_tree_is_one_replay_with_launches_by_level_and_not_by_node():
+    counts = []
+    for depth in (2, 3, 6):
+        device = emulated_device()
+        fit_on(device, 2, n_estimators=2, max_depth=depth)
+        assert device.replays == 2
+        counts.append(len(device.launches))
+    assert np.diff(counts).tolist() == [2 * 6, 2 * 6 * 3]
+
+
+def test_learners_do_not_read_from_the_device_inside_a_tree():
+    """The strict device allows ``float(x)`` and the like, so count them."""
+    from gpuboost._kernels.reference import ReferenceKernels
+
+    def reads(depth):
+        count = 0
+
+        def counted(method):
+            def read(*arguments, **options):
+                nonlocal count
+                count += 1
+                return method(*arguments, **options)
+
+            return read
+
+        stages = "measure_gradients round_gradients fill_root build_histograms find_splits"
+        idle = dict.fromkeys(f"{stages} add_children partition add_trees".split(), lambda *_: None)
+        # An idle kernel set leaves only the learner's own reads. The root stays a leaf.
+        idle["fill_root"] = lambda _, work: work.tree.roots.__setitem__(1, 1)
+        with strict() as backend, patch.multiple(ReferenceKernels, **idle):
+            X = backend.asarray(messy_features(200, 4))
+            names = ["__float__", "__int__", "__bool__", "__index__", "__dlpack__"]
+            with patch.multiple(type(X), **{n: counted(getattr(type(X), n)) for n in names}):
+                for rounds in (1, 2):
+                    before = count
+                    gb.GBDTRegressor(n_estimators=rounds, max_depth=depth).fit(X, np.arange(200))
+                    yield count - before
+
+    shallow, deep = list(reads(1)), list(reads(8))
+    assert shallow == deep
+    assert deep[1] - deep[0] == 3, "a finished tree is fetched as its size and two tables"

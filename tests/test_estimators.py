@@ -1,0 +1,219 @@
+"""The estimators' interface: parameters, early stopping, progress and the backend switch."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import gpuboost as gb
+from gpuboost import _backend
+from gpuboost.__main__ import main
+from gpuboost._backend import HOST, choose_backend, gpu_backend
+from tests.datasets import messy_features, target_for
+from tests.platforms import assert_same_bits, assert_same_model, has_gpu, strict
+
+X = messy_features(600, 8)
+Y = target_for(X, 2)
+HELD_OUT = [(X[400:], Y[400:])]
+no_gpu = pytest.mark.skipif(has_gpu(), reason="needs a machine without a GPU")
+
+
+def fit(eval_set=None, **parameters):
+    model = gb.GBDTClassifier(**{"n_estimators": 5, **parameters})
+    return model.fit(X[:400], Y[:400], eval_set=eval_set)
+
+
+@parametrize_with_checks([gb.GBDTClassifier(n_estimators=20), gb.GBDTRegressor(n_estimators=20)])
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+def test_public_names():
+    expected = {"GBDTClassifier", "GBDTRegressor", "config_context", "get_config", "set_config"}
+    assert {name for name in dir(gb) if not name.startswith("_")} == set(gb.__all__) == expected
+
+
+def test_grid_search_over_a_pipeline():
+    pipeline = make_pipeline(FunctionTransformer(), gb.GBDTClassifier(n_estimators=20))
+    search = GridSearchCV(pipeline, {"gbdtclassifier__gamma": [1e9, 0]}, cv=2).fit(X, Y)
+    assert search.best_params_ == {"gbdtclassifier__gamma": 0}
+
+
+@pytest.mark.parametrize(
+    "change",
+    {
+        "n_estimators": 6,
+        "learning_rate": 0.1,
+        "max_depth": 2,
+        "max_bin": 8,
+        "reg_lambda": 9,
+        "reg_alpha": 1,
+        "gamma": 3,
+        "min_child_weight": 9,
+        "subsample": 0.3,
+        "colsample_bytree": 0.5,
+        "colsample_bylevel": 0.5,
+        "colsample_bynode": 0.5,
+        "scale_pos_weight": 2,
+        "base_score": 0.1,
+        "random_state": 1,
+    }.items(),
+    ids=lambda change: change[0],
+)
+def test_every_parameter_takes_effect(change):
+    changed = fit(**dict([("subsample", 0.9), change]))
+    assert not np.allclose(changed.predict_proba(X), fit(subsample=0.9).predict_proba(X))
+
+
+def test_subsample_takes_its_share_of_rows():
+    forest = gb.GBDTRegressor(n_estimators=50, subsample=0.3).fit(X, Y).forest_
+    rows_at_roots = forest.cover[forest.roots[:-1]]
+    assert rows_at_roots.mean() == pytest.approx(0.3 * len(X), rel=0.03)
+    assert rows_at_roots.std() > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *[("n_estimators", value) for value in (0, 2.5, True, None)],
+        *[("learning_rate", value) for value in (0, np.nan, np.inf, "0.1")],
+        *[("max_bin", value) for value in (1, 257)],
+        *[("subsample", value) for value in (0, 1.1)],
+        *[("eval_metric", value) for value in ("f1", [], len)],
+        *[("base_score", value) for value in (0, 1, np.nan)],
+        ("max_depth", -1),
+        ("reg_lambda", -1),
+        ("gamma", np.nan),
+        ("scale_pos_weight", 0),
+        ("objective", "reg:squarederror"),
+        ("early_stopping_rounds", 3),
+        ("n_jobs", 0),
+        ("random_state", -1),
+        ("backend", "cuda"),
+    ],
+)
+def test_bad_parameters_are_named(name, value):
+    with pytest.raises(ValueError, match=name):
+        fit(**{name: value})
+
+
+def test_parameters_that_cannot_take_effect_are_refused():
+    with pytest.raises(TypeError, match="max_dept"):
+        gb.GBDTRegressor(max_dept=3)
+    with pytest.raises(ValueError, match="scale_pos_weight needs two classes"):
+        gb.GBDTClassifier(scale_pos_weight=2).fit(X, target_for(X, 3))
+    with pytest.raises(ValueError, match="every class"):
+        fit([(X[Y == 1], Y[Y == 1])], eval_metric="auc")
+
+
+def test_divergence_is_an_error():
+    with pytest.raises(ValueError, match="diverged in round"):
+        gb.GBDTRegressor(learning_rate=1000).fit(X, Y)
+
+
+@pytest.mark.parametrize(("metric", "best"), [("logloss", np.argmin), ("auc", np.argmax)])
+def test_early_stopping_keeps_the_best_round_of_the_last_metric_and_set(metric, best):
+    sets = [(X[:400], Y[:400]), *HELD_OUT]
+    model = fit(sets, n_estimators=500, early_stopping_rounds=7, eval_metric=["error", metric])
+    curve = model.evals_result()["validation_1"][metric]
+    assert model.best_iteration == best(curve) == len(curve) - 8
+    assert model.best_score == curve[model.best_iteration]
+    assert_same_model(model, fit(n_estimators=model.best_iteration + 1))
+
+
+def test_refitting_forgets_early_stopping():
+    model = fit(HELD_OUT, early_stopping_rounds=1).set_params(early_stopping_rounds=None).fit(X, Y)
+    assert not hasattr(model, "best_iteration")
+    assert model.evals_result() == {}
+
+
+@pytest.mark.parametrize("eval_set", [HELD_OUT, None])
+def test_progress_shows_the_metric_only_when_asked(capsys, eval_set):
+    score = fit(eval_set or [(X[:400], Y[:400])]).evals_result()["validation_0"]["logloss"][-1]
+    assert capsys.readouterr() == ("", "")
+    model = fit(eval_set, verbose=True)
+    shown = capsys.readouterr().err
+    assert "5/5" in shown
+    assert f"logloss={score:.5g}" in shown
+    assert model.evals_result() == fit(eval_set).evals_result()
+
+
+def test_a_pickled_model_predicts_the_same():
+    model = fit()
+    assert_same_bits(pickle.loads(pickle.dumps(model)).predict_proba(X), model.predict_proba(X))
+
+
+def test_the_parameter_beats_the_config_which_beats_the_environment(monkeypatch):
+    monkeypatch.setattr(_backend, "gpu_backend", lambda: "gpu")
+    monkeypatch.setattr(_backend, "_process_settings", {})
+    assert choose_backend("auto", X) is HOST
+    monkeypatch.setenv("GPUBOOST_BACKEND", "cupy")
+    assert choose_backend("auto", X) == "gpu"
+    gb.set_config(backend="numpy")
+    assert choose_backend("auto", X) is HOST
+    with gb.config_context(backend="cupy"), gb.config_context(kernels="reference"):
+        assert choose_backend("auto", X) == "gpu"
+        assert choose_backend("numpy", X) is HOST
+    assert gb.get_config() == {"backend": "numpy", "kernels": "auto"}
+
+
+def test_bad_settings_are_named(monkeypatch):
+    with pytest.raises(ValueError, match="kernels must be"):
+        gb.set_config(kernels="fast")
+    with gb.config_context(kernels="cuda"), pytest.raises(ValueError, match="cannot run on"):
+        fit()
+    monkeypatch.setenv("GPUBOOST_BACKEND", "gpu")
+    with pytest.raises(ValueError, match="GPUBOOST_BACKEND"):
+        fit()
+
+
+@no_gpu
+def test_a_gpu_fit_never_falls_back_but_a_gpu_model_predicts_anywhere():
+    with pytest.raises(RuntimeError, match=r"usable NVIDIA GPU.*install"):
+        fit(backend="cupy")
+    model = fit()
+    expected = model.predict_proba(X)
+    assert_same_bits(model.set_params(backend="cupy").predict_proba(X), expected)
+
+
+def test_the_numpy_backend_takes_device_input_and_answers_on_that_device():
+    with strict() as backend:
+        model = gb.GBDTClassifier(n_estimators=5, backend="numpy")
+        model.fit(backend.asarray(X[:400]), backend.asarray(Y[:400]))
+        assert model.predict(backend.asarray(X)).device == backend.device
+        assert model.score(backend.asarray(X), backend.asarray(Y)) == fit().score(X, Y)
+    assert_same_model(model, fit())
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
+def test_the_gpu_takes_host_input_and_answers_on_the_host():
+    model = fit(backend="cupy")
+    assert_same_model(model, fit())
+    assert_same_bits(model.predict_proba(X), fit().predict_proba(X))
+    assert model.predict(gpu_backend().asarray(X)).device == gpu_backend().device
+
+
+def test_importing_loads_neither_cupy_nor_numba():
+    code = "import sys, gpuboost; sys.exit('cupy' in sys.modules or 'numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.gpu
+def test_the_self_check_reports_agreement(capsys):
+    assert main() == 0
+    assert capsys.readouterr().out.count(" model ") == 2 + has_gpu()
+
+
+def test_the_self_check_notices_a_wrong_kernel(capsys, monkeypatch):
+    from gpuboost._kernels.cpu import CpuKernels
+
+    monkeypatch.setattr(CpuKernels, "partition", lambda *_: None)
+    assert main() == 1
+    assert "DIFFER" in capsys.readouterr().out

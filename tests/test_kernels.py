@@ -1,0 +1,196 @@
+"""Each kernel against a naive oracle, and step by step against the reference, on every platform."""
+
+import numpy as np
+import pytest
+import scipy.special
+
+from gpuboost._backend import HOST, to_host
+from gpuboost._formulas import elementary
+from gpuboost._formulas.fixed_point import pack
+from gpuboost._formulas.losses import LOGISTIC
+from gpuboost._formulas.splits import BINS, MISSING_BIN
+from gpuboost._kernels.records import Batch, Edges, Targets, Trees
+from gpuboost._kernels.reference import ReferenceKernels
+from gpuboost._trees.grower import Grower, TreeSettings
+from tests.datasets import messy_features, target_for
+from tests.platforms import assert_same_bits
+
+REFERENCE = ReferenceKernels(HOST)
+SETTINGS = TreeSettings(4, 0.3, 0.1, 1.0, 0.05, 2.0, 0.8, 0.9, 0.9, 0.9)
+LAYOUTS = {
+    "rows": lambda X: X,
+    "columns": lambda X: X.T,
+    "strided": lambda X: X[::-2, 1::2],
+}
+
+
+def edges_of(X):
+    """Edges at values of the data, in every count that a search treats differently."""
+    edges = np.full((X.shape[1], BINS), np.inf)
+    for feature, column in enumerate(X.T):
+        count = [254, 0, 1, 15, 16, 17, 31, 32, 33, 100][feature % 10]
+        values = np.sort(
+            np.random.default_rng(0).permutation(np.unique(column[column < np.inf]))[:count]
+        )
+        edges[feature, : len(values)] = values
+    return edges
+
+
+def bin_on(kernels, X, edges, sources=None):
+    sources = np.arange(len(edges)) if sources is None else sources
+    to_device = kernels.backend.asarray
+    record = Edges(to_device(edges.ravel()), to_device(sources.astype(np.int32)), len(edges))
+    return kernels.bin_columns(to_device(X), record)
+
+
+def host_bins(columns):
+    return to_host(columns.bins).reshape(columns.features, -1)[:, : columns.rows]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_binning_and_gathering(kernels, dtype, layout):
+    X = messy_features(330, 75, dtype=dtype)
+    X[:4, 0] = [1e-44, -1e-44, 0.0, -0.0]
+    device_X, X = LAYOUTS[layout](kernels.backend.asarray(X)), LAYOUTS[layout](X)
+    sources = np.arange(X.shape[1])[:0:-1] - 1
+    # Some edges equal a value, and some lie between two neighbouring float32 values.
+    edges = edges_of(X[:, sources])
+    edges[::2] = np.where(np.isfinite(edges[::2]), np.nextafter(edges[::2], -np.inf), edges[::2])
+    columns = bin_on(kernels, device_X, edges, sources)
+    values = X[:, sources].T
+    expected = np.where(np.isnan(values), MISSING_BIN, (edges[:, None] < values[..., None]).sum(2))
+    np.testing.assert_array_equal(host_bins(columns), expected)
+
+    blocks = to_host(kernels.interleave(columns)).reshape(-1, len(X), 32)
+    padded = np.pad(expected.T, [(0, 0), (0, -len(sources) % 32)])
+    np.testing.assert_array_equal(np.hstack(blocks), padded)
+
+    rows = np.arange(0, len(X), 2)
+    gathered = kernels.gather_columns(device_X, *map(kernels.backend.asarray, (rows, sources)))
+    assert_same_bits(to_host(gathered), values[:, rows].astype(np.float64))
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "sigmoid", "softplus", "floor_log2"])
+def test_formulas_give_the_same_bits(kernels, name):
+    random = np.random.default_rng(0)
+    values = random.standard_normal(3001) * 10.0 ** random.integers(-12, 4, 3001)
+    values = np.abs(values) if "log" in name else values
+    formula = getattr(elementary, name)
+    result = kernels.apply(formula, kernels.backend.asarray(values))
+    assert_same_bits(to_host(result), formula(values))
+
+
+def test_softmax(kernels):
+    margins = np.random.default_rng(0).standard_normal((11, 700)) * 30 + 1e4
+    result, expected = kernels.backend.asarray(np.empty_like(margins)), np.empty_like(margins)
+    kernels.softmax(kernels.backend.asarray(margins), result)
+    REFERENCE.softmax(margins, expected)
+    assert_same_bits(to_host(result), expected)
+    np.testing.assert_allclose(expected, scipy.special.softmax(margins, axis=0), rtol=1e-13)
+
+
+@pytest.mark.parametrize("mean_bits", [19, 30])
+@pytest.mark.parametrize("gradients", ["small", "extreme", "one-signed"])
+def test_histograms_are_exact_past_32_bits(kernels, gradients, mean_bits):
+    rows, features = 2500, 37
+    random = np.random.default_rng(0)
+    X = messy_features(rows, features)
+    columns = bin_on(kernels, X, edges_of(X))
+    work = Grower(kernels, columns, SETTINGS).work
+    work = work._replace(rules=work.rules._replace(mean_bits=mean_bits))
+    gradient = {
+        "small": random.integers(-(2**21), 2**21, rows),
+        "extreme": random.choice([-(2**30), 2**30, 1, -1], rows),
+        "one-signed": np.full(rows, -(2**30)),
+    }[gradients]
+    hessian = np.maximum(np.abs(gradient), 1)
+    chosen = random.permutation(rows)[: rows - 99].astype(np.int32)
+    work.gradients.pairs[...] = kernels.backend.asarray(pack(gradient, hessian))
+    work.growth.row_order[: len(chosen)] = kernels.backend.asarray(chosen)
+    work.growth.stop[0] = len(chosen)
+    work.growth.level_starts[1] = 1
+    kernels.build_histograms(work, Batch(0, 0, 1, 0))
+    expected = np.zeros((features, BINS, 2), np.int64)
+    for feature, bins in enumerate(host_bins(columns)):
+        np.add.at(expected[feature], bins[chosen], np.stack([gradient, hessian], 1)[chosen])
+    assert_same_bits(to_host(work.growth.histograms)[: expected.size], expected.ravel())
+
+
+def growth_steps(kernels):
+    """Grow a tree, and yield what each kernel wrote."""
+    X = messy_features(5000, 9)
+    random = np.random.default_rng(0)
+    arrays = (random.normal(size=5000), target_for(X, 2).astype(np.uint8), random.random(5000) * 9)
+    targets = Targets(*map(kernels.backend.asarray, arrays), True)
+    grower = Grower(kernels, bin_on(kernels, X, edges_of(X)), SETTINGS)
+    grower.set_key(77)
+    work = grower.work._replace(rules=grower.work.rules._replace(mean_bits=19))
+    gradients, growth = work.gradients, work.growth
+
+    def rows_by_node(depth):
+        first, stop = to_host(growth.level_starts)[depth : depth + 2]
+        order = to_host(growth.row_order).reshape(2, -1)[depth & 1]
+        ranges = np.stack([to_host(growth.start), to_host(growth.stop)], 1)[first:stop]
+        return [ranges, *(np.sort(order[start:end]) for start, end in ranges)]
+
+    kernels.measure_gradients(work, LOGISTIC, targets)
+    yield "measure_gradients", [gradients.peaks]
+    kernels.round_gradients(work, LOGISTIC, targets)
+    yield "round_gradients", [gradients.pairs, gradients.totals]
+    kernels.fill_root(work)
+    yield "fill_root", [gradients.pairs, gradients.scales, growth.gradient, *rows_by_node(0)]
+    for depth in range(SETTINGS.max_depth):
+        batch = Batch(depth, 0, 1 << depth, min(depth, 1))
+        kernels.build_histograms(work, batch)
+        first, stop = (to_host(growth.level_starts)[depth : depth + 2] + 1) // 2
+        yield "build_histograms", [to_host(growth.histograms).reshape(8, -1)[first:stop]]
+        kernels.find_splits(work, batch)
+        yield "find_splits", [growth.left_hessian, growth.slot]
+        kernels.add_children(work, depth)
+        yield "add_children", [*work.tree[:-1], growth.gain, growth.cover, growth.hessian]
+        kernels.partition(work, depth)
+        yield "partition", rows_by_node(depth + 1)
+    assert int(work.tree.roots[1]) > 20
+
+
+def test_growth_agrees_with_the_reference_after_every_kernel(kernels):
+    for (name, actual), (_, expected) in zip(
+        growth_steps(kernels), growth_steps(REFERENCE), strict=True
+    ):
+        for ours, theirs in zip(actual, expected, strict=True):
+            np.testing.assert_array_equal(to_host(ours), theirs, err_msg=name, strict=True)
+
+
+def random_tree(random, splits, features):
+    left, nodes = [], 1
+    while len(left) < nodes:
+        is_split = nodes < 2 * splits and (len(left) == nodes - 1 or random.random() < 0.8)
+        left.append(nodes if is_split else 0)
+        nodes += 2 * is_split
+    return [*(random.integers(0, high, nodes) for high in (features, MISSING_BIN, 2)), left]
+
+
+@pytest.mark.parametrize("rows", [1, 31, 600])
+def test_traversal(kernels, rows):
+    random = np.random.default_rng(rows)
+    X = random.integers(0, 255, (rows, 6)).astype(float)
+    X[random.random(X.shape) < 0.2] = np.nan
+    shapes = [random_tree(random, splits, 6) for splits in (0, 1, 60, 127, 128, 400, 9)]
+    values = [random.normal(size=len(shape[0])) for shape in shapes]
+    expected = random.normal(size=(3, rows))
+    margins = kernels.backend.asarray(expected.copy())
+    for tree, (feature, threshold, missing_left, left) in enumerate(shapes):
+        for row, x in enumerate(X):
+            node = 0
+            while left[node]:
+                value = x[feature[node]]
+                goes_left = missing_left[node] if np.isnan(value) else value <= threshold[node]
+                node = left[node] + (not goes_left)
+            expected[(tree + 2) % 3, row] += values[tree][node]
+    roots = np.cumsum([0, *map(len, values)])
+    integers = [np.asarray(field, np.int32) for field in (roots, *np.hstack(shapes))]
+    trees = Trees(*map(kernels.backend.asarray, [*integers, np.hstack(values)]), len(shapes))
+    edges = np.tile(np.append(np.arange(254.0), [np.inf] * 2), (6, 1))
+    kernels.add_trees(bin_on(kernels, X, edges), trees, margins, 2)
+    assert_same_bits(to_host(margins), expected)

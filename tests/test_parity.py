@@ -1,0 +1,101 @@
+"""Whole fits give the same bits on every platform."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import gpuboost as gb
+from gpuboost._backend import backend_of, to_host
+from gpuboost._data.edges import SAMPLE_ROWS
+from gpuboost._kernels import open_kernels
+from tests.datasets import messy_features, target_for
+from tests.platforms import assert_same_bits, assert_same_model, reference
+
+SAMPLING = {
+    "subsample": 0.7,
+    "colsample_bytree": 0.9,
+    "colsample_bylevel": 0.8,
+    "colsample_bynode": 0.7,
+    "random_state": 5,
+}
+PENALTIES = {"reg_alpha": 0.3, "reg_lambda": 2.5, "gamma": 0.2, "min_child_weight": 3}
+UNPENALISED = {"reg_lambda": 0, "min_child_weight": 0}
+# name: rows, features, classes, weighted, parameters
+CASES = {
+    "regression": (900, 7, 0, True, {**SAMPLING, **PENALTIES, "eval_metric": ["mae", "rmse"]}),
+    "binary": (900, 7, 2, False, {**SAMPLING, "eval_metric": ["error", "auc", "logloss"]}),
+    "multiclass": (500, 5, 3, True, {**SAMPLING, "eval_metric": ["merror", "auc", "mlogloss"]}),
+    "imbalanced": (500, 5, 2, True, {"scale_pos_weight": 7, "base_score": 0.3, "max_bin": 16}),
+    "wide": (400, 70, 2, False, {"max_depth": 3, "n_estimators": 2}),
+    "large": (SAMPLE_ROWS + 777, 5, 2, True, {**SAMPLING, "n_estimators": 2}),
+    "deep": (400, 3, 0, False, {**UNPENALISED, "max_depth": 0, "n_estimators": 1}),
+    "one-row": (1, 2, 0, False, {}),
+    "empty-sample": (20, 2, 0, False, {"subsample": 1e-9}),
+    "early-stop": (200, 4, 0, False, {"learning_rate": 1.9, "early_stopping_rounds": 1}),
+}
+
+
+def run(case, backend):
+    rows, features, classes, weighted, parameters = CASES[case]
+    X = messy_features(rows + 100, features, dtype=np.float32 if classes else np.float64)
+    y = target_for(X, classes)
+    weight = np.random.default_rng(1).choice([0, 0.3, 1, 40], len(X)) if weighted else None
+    X, y = backend.asarray(X), backend.asarray(y)
+    weight, held_weight = (
+        (backend.asarray(weight[:rows]), backend.asarray(weight[rows:]))
+        if weighted
+        else (None,) * 2
+    )
+    kind = gb.GBDTClassifier if classes else gb.GBDTRegressor
+    model = kind(**{"n_estimators": 3, "max_depth": 4, **parameters})
+    held = (X[rows:, :], y[rows:])
+    model.fit(X[:rows, :], y[:rows], weight, eval_set=[held], sample_weight_eval_set=[held_weight])
+    outputs = [model.predict(held[0]), model.predict(held[0][:1, :])]
+    if classes:
+        outputs += [model.predict_proba(held[0]), model.decision_function(held[0])]
+    assert all(backend_of(output) == backend for output in outputs)
+    return model, [to_host(output) for output in outputs]
+
+
+@cache
+def expected(case):
+    with reference() as backend:
+        return run(case, backend)
+
+
+def assert_matches_reference(case, model, outputs):
+    expected_model, expected_outputs = expected(case)
+    assert_same_model(model, expected_model)
+    assert model.evals_result() == expected_model.evals_result()
+    for output, expected_output in zip(outputs, expected_outputs, strict=True):
+        assert_same_bits(output, expected_output)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_fits_give_the_same_bits(platform, case):
+    with platform() as backend:
+        result = run(case, backend)
+    assert_matches_reference(case, *result)
+
+
+@pytest.mark.parametrize("case", ["regression", "deep"])
+@pytest.mark.parametrize("slots", [1, 5])
+def test_memory_budgets_do_not_change_the_model(platform, monkeypatch, case, slots):
+    expected(case)
+    with platform() as backend:
+        with open_kernels(backend, None) as kernels:
+            monkeypatch.setattr(type(kernels), "histogram_bytes", slots * CASES[case][1] * 4096)
+            monkeypatch.setattr(type(kernels), "chunk_cells", slots * 500)
+            monkeypatch.setattr(type(kernels), "prediction_cells", slots * 50)
+        result = run(case, backend)
+    assert_matches_reference(case, *result)
+
+
+def test_subnormal_features_are_kept_apart(platform):
+    y = np.arange(60) % 3
+    X = ((y - 1) * 1e-42).astype(np.float32)[:, None]
+    with platform() as backend:
+        X = backend.asarray(X)
+        predicted = gb.GBDTClassifier(n_estimators=2).fit(X, y).predict(X)
+    np.testing.assert_array_equal(to_host(predicted), y)
