@@ -73,10 +73,12 @@ def test_feature_samples_are_nested_and_of_exact_size():
         return frozenset(np.flatnonzero(feature_is_sampled(9, depth, node, np.arange(40), rules)))
 
     tree, level = sample(0, 0, 20, 20, 20), sample(2, 3, 20, 10, 10)
-    nodes = {sample(2, node, 20, 10, 4) for node in range(3, 7)}
+    nodes = {sample(2, node, 20, 10, 4) for node in range(200)}
     assert tree == sample(3, 9, 20, 20, 20)
     assert level == sample(2, 6, 20, 10, 10) != sample(3, 7, 20, 10, 10)
-    assert (len(tree), len(level), [len(node) for node in nodes]) == (20, 10, [4] * 4)
+    assert (len(tree), len(level), {len(node) for node in nodes}) == (20, 10, {4})
+    # 200 draws from the 210 possible sets give 129 different ones on average.
+    assert 115 < len(nodes) < 145
     assert all(node < level < tree for node in nodes)
 
 

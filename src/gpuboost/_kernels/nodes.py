@@ -125,7 +125,7 @@ def record_split(
     goes_left = missing_goes_left(side == 1, missing[HESSIAN], left_hessian, growth.hessian[node])
     tree.feature[node] = feature
     tree.last_left_bin[node] = candidate >> 1
-    tree.missing_left[node] = to_integer(goes_left)
+    tree.missing_left[node] = 1 if goes_left else 0
     growth.left_gradient[node] = gradient_below + side * missing[GRADIENT]
     growth.left_hessian[node] = left_hessian
 

@@ -16,7 +16,7 @@ def histogram_at(work: Workspace, slot: int) -> Array:
 
 
 def build_histograms(work: Workspace, batch: Batch) -> None:
-    for job in range(job_count(work.growth, batch)):
+    for job in range(int(job_count(work.growth, batch))):
         rows = rows_of(work, batch.depth, int(job_node(work.growth, batch, job)))
         histogram_at(work, job_slot(work.growth, batch, job))[...] = _sum_rows(work, rows)
 

@@ -12,7 +12,7 @@ from gpuboost._kernels.reference.histograms import histogram_at
 def find_splits(work: Workspace, batch: Batch) -> None:
     growth = work.growth
     first = int(nodes.first_node(growth, batch))
-    for place in range(nodes.node_count(growth, batch)):
+    for place in range(int(nodes.node_count(growth, batch))):
         node = first + place
         slot = int(nodes.searched_slot(growth, batch, node))
         built_slot = int(nodes.job_slot(growth, batch, place >> batch.subtract))
