@@ -21,10 +21,11 @@ class Matrix(NamedTuple):
     row_step: int
     column_step: int
     rows: int
+    columns: int
 
     @classmethod
     def of(cls, X: Array) -> "Matrix":
-        return cls(X, X.strides[0] // X.itemsize, X.strides[1] // X.itemsize, X.shape[0])
+        return cls(X, X.strides[0] // X.itemsize, X.strides[1] // X.itemsize, *X.shape)
 
 
 def with_names(function: Any, names: Mapping[str, Any], cells: Sequence[Any] = ()) -> FunctionType:

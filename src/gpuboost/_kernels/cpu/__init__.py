@@ -41,13 +41,20 @@ def _address(array: np.ndarray) -> int:
     return array.ctypes.data
 
 
-def _aligned_bytes(size: int) -> np.ndarray:
-    memory = np.zeros(size + CACHE_LINE, np.uint8)
+def _aligned_bytes(size: int, allocate: Callable[..., np.ndarray]) -> np.ndarray:
+    memory = allocate(size + CACHE_LINE, np.uint8)
     return memory[-_address(memory) % CACHE_LINE :][:size]
 
 
 def _matrix(X: np.ndarray) -> Matrix:
     return Matrix.of(X if X.flags.aligned else X.copy())
+
+
+def _round_down(edges: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A value of ``dtype`` exceeds an edge just when it exceeds that edge rounded down."""
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = edges.astype(dtype)
+        return np.nextafter(rounded, -np.inf, out=rounded, where=rounded > edges)
 
 
 class CpuKernels(CompiledKernels[_Launch]):
@@ -102,14 +109,16 @@ class CpuKernels(CompiledKernels[_Launch]):
 
     def bin_columns(self, X: Array, edges: Edges) -> Columns:
         # The odd cache line keeps a tile's columns out of each other's cache sets.
-        stride = pieces(len(X), traversal.TILE_ROWS) * traversal.TILE_ROWS + CACHE_LINE
-        columns = Columns(_aligned_bytes(edges.features * stride), stride, len(X), edges.features)
+        stride = pieces(len(X), traversal.STEP_ROWS) * traversal.STEP_ROWS + CACHE_LINE
+        bins = _aligned_bytes(edges.features * stride, np.empty)
+        columns = Columns(bins, stride, len(X), edges.features)
+        edges = edges._replace(values=_round_down(edges.values, X.dtype))
         self._launch(binning.bin_columns, 4 * len(X) * edges.features, _matrix(X), edges, columns)
         return columns
 
     def interleave(self, columns: Columns) -> Array:
         size = pieces(columns.features, BLOCK_FEATURES) * columns.rows * BLOCK_FEATURES
-        blocks = _aligned_bytes(size)
+        blocks = _aligned_bytes(size, np.zeros)
         self._launch(binning.interleave, size, columns, blocks)
         return blocks
 

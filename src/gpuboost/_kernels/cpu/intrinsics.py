@@ -14,6 +14,8 @@ _BYTES = ir.IntType(8).as_pointer()
 CACHE_LINE = 64
 COMPARED = 16
 """How many values `count_below` compares."""
+SQUARE = 8
+"""The side of what `transpose_square` copies."""
 
 
 def _operation(signature: Any, emit: Callable[..., Any]) -> tuple[Any, Any]:
@@ -44,17 +46,16 @@ def advance(_: Any, pointer: Any, count: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def scratch(_: Any, dtype: Any, count: Any) -> Any:
-    """Reserve an uninitialised array of constant length on the stack."""
+def scratch(_: Any, like: Any, count: Any) -> Any:
+    """Reserve an uninitialised stack array of constant length, typed like a dtype or an array."""
 
     def generate(context: Any, builder: Any, *_: Any) -> Any:
-        item = context.get_data_type(dtype.dtype)
         with builder.goto_entry_block():
-            memory = builder.alloca(item, count.literal_value)
+            memory = builder.alloca(context.get_data_type(like.dtype), count.literal_value)
         memory.align = CACHE_LINE
         return memory
 
-    return types.CPointer(dtype.dtype)(dtype, count), generate
+    return types.CPointer(like.dtype)(like, count), generate
 
 
 @intrinsic
@@ -85,14 +86,42 @@ def add_two(_: Any, pointer: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def count_below(_: Any, pointer: Any, value: Any) -> Any:
-    """Count how many of the first `COMPARED` floats at ``pointer`` are less than ``value``."""
+    """Count how many of the first `COMPARED` floats at ``pointer`` are less than ``value``.
+
+    All of them count as less than NaN.
+    """
 
     def emit(builder: Any, floats: Any, limit: Any) -> Any:
         vector = builder.load(_vector_at(builder, floats, limit.type, COMPARED), align=4)
-        below = builder.fcmp_ordered("<", vector, _vector_of(builder, [limit] * COMPARED))
+        below = builder.fcmp_unordered("<", vector, _vector_of(builder, [limit] * COMPARED))
         return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(COMPARED)), _INT64))
 
     return _operation(types.int64(pointer, pointer.dtype), emit)
+
+
+@intrinsic
+def transpose_square(_: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> Any:
+    """Copy `SQUARE` rows of as many floats, ``source_step`` apart, into the columns of another."""
+
+    def emit(builder: Any, rows: Any, row_step: Any, columns: Any, column_step: Any) -> None:
+        item = ir.FloatType() if source.dtype == types.float32 else ir.DoubleType()
+
+        def line(start: Any, step: Any, index: int) -> Any:
+            pointer = builder.gep(start, [builder.mul(step, _INT64(index))])
+            return _vector_at(builder, pointer, item, SQUARE)
+
+        half = SQUARE // 2
+        zipped = [lane + other for lane in range(SQUARE) for other in (0, SQUARE)]
+        masks = [ir.VectorType(_INT32, SQUARE)(zipped[at : at + SQUARE]) for at in (0, SQUARE)]
+        vectors = [builder.load(line(rows, row_step, index), align=4) for index in range(SQUARE)]
+        # Each perfect shuffle moves one bit of the row number into the column number.
+        for _ in range(half.bit_length()):
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [builder.shuffle_vector(*pair, mask) for pair in pairs for mask in masks]
+        for index, vector in enumerate(vectors):
+            builder.store(vector, line(columns, column_step, index), align=4)
+
+    return _operation(types.void(source, types.int64, target, types.int64), emit)
 
 
 @intrinsic

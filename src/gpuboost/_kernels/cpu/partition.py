@@ -36,21 +36,22 @@ def partition(
 def _partition_tile(
     columns: Columns, tree: Trees, growth: Growth, node: int, rows: Array, count: int, out: Array
 ) -> None:
-    """Sort rows into two lists without a branch, then claim room for each in its child."""
-    lefts = scratch(np.int32, _TILE_ROWS)
-    rights = scratch(np.int32, _TILE_ROWS)
+    """Find each row's side, claim room in both children, and move the rows without a branch."""
+    sides = scratch(np.uint8, _TILE_ROWS)
     bins = advance(columns.bins, tree.feature[node] * columns.stride)
-    last_left_bin = tree.last_left_bin[node]
-    missing_left = tree.missing_left[node]
-    right_count = 0
     for index in range(count):
-        row = rows[index]
-        lefts[index - right_count] = row
-        rights[right_count] = row
-        right_count += goes_right(np.int64(bins[row]), last_left_bin, missing_left)
-    place = atomic_add(growth.stop, tree.left[node], count - right_count)
-    for index in range(count - right_count):
-        out[place + index] = lefts[index]
-    place = atomic_add(growth.start, tree.left[node] + 1, -right_count) - right_count
-    for index in range(right_count):
-        out[place + index] = rights[index]
+        sides[index] = bins[rows[index]]
+    last_left_bin = np.uint8(tree.last_left_bin[node])
+    missing_left = np.uint8(tree.missing_left[node])
+    for index in range(count):
+        sides[index] = goes_right(sides[index], last_left_bin, missing_left)
+    rights = 0
+    for index in range(count):
+        rights += sides[index]
+    left_place = np.int64(atomic_add(growth.stop, tree.left[node], count - rights))
+    right_place = atomic_add(growth.start, tree.left[node] + 1, -rights) - rights
+    for index in range(count):
+        side = np.int64(sides[index])
+        out[left_place + ((right_place - left_place) & -side)] = rows[index]
+        left_place += 1 - side
+        right_place += side
