@@ -6,6 +6,8 @@ Peers use their native interfaces, which are their fastest.
 
 from functools import partial
 
+import numpy as np
+
 ROUNDS, DEPTH, RATE = 100, 6, 0.1
 
 
@@ -39,7 +41,13 @@ def xgboost(data, threads, device="cpu"):
     settings = {"objective": objective, "max_depth": DEPTH, "eta": RATE, "tree_method": "hist"}
     settings |= {"nthread": threads, "device": device, **_classes(data)}
     matrix = xgb.QuantileDMatrix(data.X, data.y, nthread=threads)
-    return xgb.train(settings, matrix, ROUNDS).inplace_predict
+    booster = xgb.train(settings, matrix, ROUNDS)
+    if device == "cuda" and isinstance(data.X, np.ndarray):
+        import cupy
+
+        # Given host input, a GPU booster would take a slower path through a DMatrix.
+        return lambda X: booster.inplace_predict(cupy.asarray(X)).get()
+    return booster.inplace_predict
 
 
 def lightgbm(data, threads, **variant):

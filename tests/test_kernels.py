@@ -38,9 +38,8 @@ def edges_of(X):
 
 def bin_on(kernels, X, edges, sources=None):
     sources = np.arange(len(edges)) if sources is None else sources
-    to_device = kernels.backend.asarray
-    record = Edges(to_device(edges.ravel()), to_device(sources.astype(np.int32)), len(edges))
-    return kernels.bin_columns(to_device(X), record)
+    backend = kernels.backend
+    return kernels.bin_columns(backend.asarray(X), Edges.of(backend, edges, sources))
 
 
 def host_bins(columns):
@@ -68,7 +67,8 @@ def test_binning_and_gathering(kernels, dtype, layout):
 
     rows = np.arange(0, len(X), 2)
     gathered = kernels.gather_columns(device_X, *map(kernels.backend.asarray, (rows, sources)))
-    assert_same_bits(to_host(gathered), values[:, rows].astype(np.float64))
+    # Not by bits, because a GPU may change the payload of a NaN.
+    np.testing.assert_array_equal(to_host(gathered), values[:, rows].astype(float), strict=True)
 
 
 @pytest.mark.parametrize("name", ["exp", "log", "sigmoid", "softplus", "floor_log2"])

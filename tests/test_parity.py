@@ -87,7 +87,7 @@ def test_memory_budgets_do_not_change_the_model(platform, monkeypatch, case, slo
         with open_kernels(backend, None) as kernels:
             monkeypatch.setattr(type(kernels), "histogram_bytes", slots * CASES[case][1] * 4096)
             monkeypatch.setattr(type(kernels), "chunk_cells", slots * 500)
-            monkeypatch.setattr(type(kernels), "prediction_cells", slots * 50)
+            monkeypatch.setattr(type(kernels), "binning_cells", slots * 50)
         result = run(case, backend)
     assert_matches_reference(case, *result)
 

@@ -14,6 +14,9 @@ import numpy as np
 Array: TypeAlias = Any
 """An array of any Array API library."""
 
+FLOAT32_MANTISSA = (1 << 23) - 1
+FLOAT32_UNIT = 2.0**-149
+
 BACKENDS = ("auto", "numpy", "cupy")
 _CHOICES = {"backend": BACKENDS, "kernels": ("auto", "reference", "cpu", "cuda")}
 
@@ -129,6 +132,18 @@ def to_host(array: Array) -> np.ndarray:
     return np.from_dlpack(array, device="cpu")
 
 
+def to_float64(values: Array) -> Array:
+    """Return a float64 copy. CuPy reads float32 subnormals as zero, so rebuild them from bits."""
+    backend = backend_of(values)
+    xp = backend.xp
+    wide = xp.astype(values, xp.float64)
+    if backend.name != "cupy" or values.dtype != xp.float32:
+        return wide
+    bits = values.view(xp.int32)
+    size = (bits & FLOAT32_MANTISSA) * FLOAT32_UNIT
+    return xp.where(wide == 0.0, xp.where(bits < 0, -size, size), wide)
+
+
 class NoGPUError(RuntimeError):
     """The CuPy backend was asked for on a machine where it cannot run."""
 
@@ -138,8 +153,9 @@ def gpu_backend() -> Backend:
     try:
         import cupy
 
-        return backend_of(cupy.zeros(1))
-    except (ImportError, RuntimeError) as error:
+        # The addition needs the compiler and its headers, as well as the driver.
+        return backend_of(cupy.zeros(1) + 1)
+    except Exception as error:
         raise NoGPUError(
             f'backend="cupy" needs CuPy and a usable NVIDIA GPU ({error}). With an NVIDIA driver '
             'in place, install "cupy-cuda13x[ctk]" or "cupy-cuda12x[ctk]" to match it, as the '

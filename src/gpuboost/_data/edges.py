@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost._backend import Array, Backend, to_host
+from gpuboost._data.features import row_chunks
 from gpuboost._data.sums import scale_to_bits
 from gpuboost._formulas.random import FOR_BIN_EDGES, draw, draw_below
 from gpuboost._formulas.splits import BINS, MISSING_BIN
 from gpuboost._kernels.contract import Kernels
+from gpuboost._kernels.records import Edges
 
 SAMPLE_ROWS = 1 << 15
 # Weights become integer masses. A weight of 1 is this mass, unless the largest would overflow.
@@ -40,15 +42,33 @@ def find_edges(
     backend = kernels.backend
     rows, features = X.shape
     bins = min(max_bin, MISSING_BIN)
-    sample = backend.asarray(_sample_rows(rows, seed))
-    mass = None if weight is None else _masses(backend, backend.xp.take(weight, sample))
-    edges, distinct = _in_chunks(kernels, X, sample, mass, bins, np.arange(features))
-    if rows > SAMPLE_ROWS:
-        # Where every value can have its own bin, the sample may have missed a rare one.
-        few = np.flatnonzero(distinct <= bins)
-        if len(few) > 0:
-            edges[few], _ = _in_chunks(kernels, X, backend.arange(rows), None, bins, few)
+    sample = _sample_rows(rows, seed)
+    mass = None
+    if weight is not None:
+        mass = _masses(backend, backend.xp.take(weight, backend.asarray(sample)))
+    edges, levels = _in_chunks(kernels, X, sample, mass, bins, np.arange(features))
+    # Where every value can have its own bin, the sample may have missed a rare one.
+    few = np.flatnonzero(~np.isnan(levels[:, 0]))
+    if rows > SAMPLE_ROWS and len(few) > 0:
+        missed = _rows_with_other_values(kernels, X, levels[few], few)
+        if len(missed) > 0:
+            edges[few], _ = _in_chunks(kernels, X, np.union1d(sample, missed), None, bins, few)
     return edges
+
+
+def _rows_with_other_values(
+    kernels: Kernels, X: Array, levels: np.ndarray, features: np.ndarray
+) -> np.ndarray:
+    """A value is one of the levels if nudging them all down changes how many lie below it."""
+    backend = kernels.backend
+    nudged = np.nextafter(levels, -np.inf, out=levels.copy(), where=levels < np.inf)
+    both = [Edges.of(backend, values, features) for values in (levels, nudged)]
+    found = []
+    for start, chunk in row_chunks(X, kernels.binning_cells // len(features)):
+        bins, nudged_bins = (kernels.bin_columns(chunk, edges).matrix() for edges in both)
+        is_other = backend.xp.any((bins == nudged_bins) & (bins != MISSING_BIN), axis=0)
+        found.append(start + to_host(backend.xp.nonzero(is_other)[0]))
+    return np.concatenate(found)
 
 
 def _sample_rows(rows: int, seed: int) -> np.ndarray:
@@ -65,32 +85,41 @@ def _masses(backend: Backend, weight: Array) -> Array:
 
 
 def _in_chunks(
-    kernels: Kernels, X: Array, rows: Array, mass: Array | None, bins: int, features: np.ndarray
+    kernels: Kernels,
+    X: Array,
+    rows: np.ndarray,
+    mass: Array | None,
+    bins: int,
+    features: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    size = max(kernels.chunk_cells // rows.shape[0], 1)
+    size = max(kernels.chunk_cells // len(rows), 1)
     chunks = [features[start : start + size] for start in range(0, len(features), size)]
-    results = kernels.map(partial(_chunk_edges, kernels, X, rows, mass, bins), chunks)
-    edges, distinct = zip(*results, strict=True)
-    return np.concatenate(edges), np.concatenate(distinct)
+    work = partial(_chunk_edges, kernels, X, kernels.backend.asarray(rows), mass, bins)
+    edges, levels = zip(*kernels.map(work, chunks), strict=True)
+    return np.concatenate(edges), np.concatenate(levels)
 
 
 def _chunk_edges(
     kernels: Kernels, X: Array, rows: Array, mass: Array | None, bins: int, features: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the features' edges, and how many distinct values each has among ``rows``."""
+    """Return the edges, and the lowest distinct values or NaN if there are more than bins."""
     backend = kernels.backend
     xp = backend.xp
     runs = _find_runs(backend, kernels.gather_columns(X, rows, backend.asarray(features)), mass)
     cuts = _choose_cuts(backend, runs, bins)
-    positions = xp.take(runs.ends, xp.reshape(cuts, (-1,)))
-    following = xp.clip(positions + 1, max=runs.values.shape[0] - 1)
-    low, high = (to_host(xp.take(runs.values, at)) for at in (positions, following))
-    usable = to_host(cuts + 1 < runs.stop[:, None])
-    edges = np.where(usable, _midpoints(low, high).reshape(usable.shape), np.inf)
-    edges[:, 1:][edges[:, 1:] == edges[:, :-1]] = np.inf
-    padded = np.full((len(features), BINS), np.inf)
-    padded[:, : bins - 1] = np.sort(edges)
-    return padded, to_host(runs.stop - runs.first)
+    positions = xp.take(runs.ends, xp.reshape(xp.minimum(cuts, runs.ends.shape[0] - 1), (-1,)))
+    following = xp.minimum(positions + 1, runs.values.shape[0] - 1)
+    low, high = (
+        to_host(xp.take(runs.values, at)).reshape(cuts.shape) for at in (positions, following)
+    )
+    runs_left = to_host(runs.stop[:, None] - cuts)
+    middles = np.where(runs_left > 1, _midpoints(low, high), np.inf)
+    middles[:, 1:][middles[:, 1:] == middles[:, :-1]] = np.inf
+    edges, levels = np.full((2, len(features), BINS), np.inf)
+    edges[:, : bins - 1] = np.sort(middles)
+    levels[:, : bins - 1] = np.where(runs_left > 0, low, np.inf)
+    levels[to_host(runs.stop - runs.first) > bins] = np.nan
+    return edges, levels
 
 
 def _find_runs(backend: Backend, columns: Array, mass: Array | None) -> _Runs:
@@ -125,8 +154,7 @@ def _choose_cuts(backend: Backend, runs: _Runs, bins: int) -> Array:
     targets = offset + _per_feature(backend, runs, mass_before)[:, None] * steps // bins
     by_mass = xp.searchsorted(mass_before, targets) - 1
     each_run = runs.first[:, None] + steps - 1
-    cuts = xp.where((runs.stop - runs.first > bins)[:, None], by_mass, each_run)
-    return xp.clip(cuts, max=runs.ends.shape[0] - 1)
+    return xp.where((runs.stop - runs.first > bins)[:, None], by_mass, each_run)
 
 
 def _per_feature(backend: Backend, runs: _Runs, running_sum: Array) -> Array:

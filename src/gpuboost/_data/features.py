@@ -1,5 +1,6 @@
 """Check a feature matrix and make it float32 or float64."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -38,6 +39,13 @@ def check_features(X: Any, name: str, *, training: bool) -> Array:
         for column in range(X.shape[1]):
             _require_distinct(X[:, column], f"Column {column} of {name}")
     return floats
+
+
+def row_chunks(X: Array, size: int) -> Iterator[tuple[int, Array]]:
+    """Yield views of up to ``size`` rows, and at least one, each with the index of its first."""
+    rows, size = X.shape[0], max(size, 1)
+    for start in range(0, rows, size):
+        yield start, X[start : min(start + size, rows), :]
 
 
 def _host_array(X: Any, name: str, training: bool) -> np.ndarray:

@@ -6,7 +6,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from gpuboost._backend import HOST, Array, backend_of, to_host
+from gpuboost._backend import HOST, Array, backend_of, to_float64, to_host
 
 # Far above real use, and low enough that a weighted squared error is finite.
 _MAX_TARGET = 1e100
@@ -45,7 +45,7 @@ def _check_numbers(values: Any, name: str, rows: int, limit: float) -> Array:
     if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
         raise ValueError(f"{name} must hold numbers, got dtype {values.dtype}.")
     try:
-        values = xp.astype(values, xp.float64)
+        values = to_float64(values)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}.") from error
     if not bool(xp.all(xp.isfinite(values))):

@@ -79,8 +79,7 @@ class _Booster:
         self._loss = settings.loss
         self._train = datasets[0]
         self._trees_key = draw(settings.seed, FOR_TREES)
-        sources = backend.asarray(np.arange(len(edges), dtype=np.int32))
-        device_edges = Edges(backend.asarray(edges.reshape(-1)), sources, len(edges))
+        device_edges = Edges.of(backend, edges, np.arange(len(edges)))
         self._columns = [kernels.bin_columns(data.X, device_edges) for data in datasets]
         self._margins = [constant_margins(backend, intercept, data.X.shape[0]) for data in datasets]
         self._loss_inputs: Array = self._margins[0]

@@ -130,10 +130,13 @@ class BoostedTrees(BaseEstimator):
         """Check the training set, or the given entry of ``eval_set``."""
         training = entry is None
         suffix = "" if training else f" of eval_set[{entry}]"
-        features = check_features(X, f"X{suffix}", training=training)
+        with backend_of(X).activated():
+            features = check_features(X, f"X{suffix}", training=training)
         validate_data(self, X, reset=training, skip_check_array=True)
-        targets = self._encode(y, f"y{suffix}", features.shape[0], training)
-        weight = check_weight(weight, f"sample_weight{suffix}", features.shape[0])
+        with backend_of(y).activated():
+            targets = self._encode(y, f"y{suffix}", features.shape[0], training)
+        with backend_of(weight).activated():
+            weight = check_weight(weight, f"sample_weight{suffix}", features.shape[0])
         return make_dataset(backend, features, targets, weight)
 
     def _validation_sets(self, backend: Backend, eval_set: Any, weights: Any) -> list[Dataset]:
@@ -199,7 +202,8 @@ class BoostedTrees(BaseEstimator):
         except NoGPUError:
             # A model trained on a GPU serves on a laptop, with the same bits.
             backend = home
-        with open_kernels(backend, self.n_jobs) as kernels:
+        with home.activated():
             features = check_features(X, "X", training=False)
-            validate_data(self, X, reset=False, skip_check_array=True)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        with open_kernels(backend, self.n_jobs) as kernels:
             return home.asarray(finish(kernels, self.forest_.margins(kernels, features)))

@@ -139,7 +139,8 @@ class GBDTClassifier(ClassifierMixin, BoostedTrees):
         """Return labels: in the array type of ``X`` if they are numbers, and otherwise as NumPy."""
         indices = self._from_margins(X, best_class)
         home = backend_of(X) if self.classes_.dtype.kind in "biuf" else HOST
-        return home.xp.take(home.asarray(self.classes_), home.asarray(indices))
+        with home.activated():
+            return home.xp.take(home.asarray(self.classes_), home.asarray(indices))
 
     def predict_proba(self, X: Any) -> Array:
         """Return float64 probabilities of shape (n_samples, n_classes)."""

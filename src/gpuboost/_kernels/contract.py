@@ -20,8 +20,8 @@ class Kernels(ABC):
     """The memory that a grower may spend on histograms."""
     chunk_cells: int = 1 << 18
     """How many values whole-array code should work on at once."""
-    prediction_cells: int = 1 << 23
-    """How many values a prediction should bin at once."""
+    binning_cells: int = 1 << 23
+    """How many values to bin at once, where the bins are not kept."""
 
     @abstractmethod
     def gather_columns(self, X: Array, rows: Array, features: Array) -> Array:

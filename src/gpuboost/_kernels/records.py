@@ -6,7 +6,9 @@ struct of pointers and numbers. All kernel sets use these layouts.
 
 from typing import NamedTuple
 
-from gpuboost._backend import Array
+import numpy as np
+
+from gpuboost._backend import Array, Backend, backend_of
 from gpuboost._formulas.splits import BINS
 
 BLOCK_FEATURES = 32
@@ -24,6 +26,12 @@ class Edges(NamedTuple):
     sources: Array  # int32 [feature]: the input column
     features: int
 
+    @classmethod
+    def of(cls, backend: Backend, values: np.ndarray, sources: np.ndarray) -> "Edges":
+        """Upload host arrays [feature, BINS] and [feature]."""
+        flat, sources = values.reshape(-1), sources.astype(np.int32)
+        return cls(backend.asarray(flat), backend.asarray(sources), len(values))
+
 
 class Columns(NamedTuple):
     """Binned data, feature by feature."""
@@ -32,6 +40,11 @@ class Columns(NamedTuple):
     stride: int
     rows: int
     features: int
+
+    def matrix(self) -> Array:
+        """Return the bins as [feature, row]."""
+        xp = backend_of(self.bins).xp
+        return xp.reshape(self.bins, (self.features, self.stride))[:, : self.rows]
 
 
 class Targets(NamedTuple):

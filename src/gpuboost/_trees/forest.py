@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost._backend import Array, Backend
+from gpuboost._backend import Array, Backend, backend_of
+from gpuboost._data.features import row_chunks
 from gpuboost._formulas.splits import BINS, LAST_BIN
 from gpuboost._kernels.contract import Kernels
 from gpuboost._kernels.records import Edges, Trees
@@ -48,7 +49,7 @@ class Forest:
         return cls(intercept, roots, feature, threshold, missing_left, left, value, gain, cover)
 
     @cached_property
-    def _binned(self) -> tuple[Edges, Trees]:
+    def _binned(self) -> tuple[np.ndarray, np.ndarray, Trees]:
         """The trees over bins whose edges are just the thresholds in use, which are often few."""
         sources, feature = np.unique(self.feature, return_inverse=True)
         edges = np.full((len(sources), BINS), np.inf)
@@ -60,20 +61,20 @@ class Forest:
         bins[self.threshold == np.inf] = LAST_BIN
         splits = (feature.astype(np.int32), bins, self.missing_left, self.left)
         trees = Trees(self.roots, *splits, self.value, len(self.roots) - 1)
-        return Edges(edges.reshape(-1), sources, len(sources)), trees
+        return edges, sources, trees
 
     def margins(self, kernels: Kernels, X: Array) -> Array:
         """Return float64 [output, row] on the kernels' backend, for ``X`` on any backend."""
         backend = kernels.backend
-        edges, trees = self._binned
-        edges = Edges(backend.asarray(edges.values), backend.asarray(edges.sources), edges.features)
+        values, sources, trees = self._binned
+        edges = Edges.of(backend, values, sources)
         trees = Trees._make([*map(backend.asarray, trees[:-1]), trees.total])
-        chunk_rows = max(kernels.prediction_cells // edges.features, 1)
+        # Only the features in use are binned, but all of them are moved.
+        width = edges.features if backend_of(X).name == backend.name else X.shape[1]
         chunks = []
-        for start in range(0, X.shape[0], chunk_rows):
-            chunk = backend.asarray(X[start : min(start + chunk_rows, X.shape[0]), :])
-            margins = constant_margins(backend, self.intercept, chunk.shape[0])
-            kernels.add_trees(kernels.bin_columns(chunk, edges), trees, margins, 0)
+        for _, rows in row_chunks(X, kernels.binning_cells // width):
+            margins = constant_margins(backend, self.intercept, rows.shape[0])
+            kernels.add_trees(kernels.bin_columns(backend.asarray(rows), edges), trees, margins, 0)
             chunks.append(margins)
         return chunks[0] if len(chunks) == 1 else backend.xp.concat(chunks, axis=1)
 

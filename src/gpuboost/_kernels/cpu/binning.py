@@ -5,7 +5,15 @@ import numpy as np
 from gpuboost._backend import Array
 from gpuboost._formulas.splits import BINS, MISSING_BIN
 from gpuboost._kernels.compiled import Matrix
-from gpuboost._kernels.cpu.intrinsics import COMPARED, SQUARE, transpose_square, advance, count_below, prefetch, scratch
+from gpuboost._kernels.cpu.intrinsics import (
+    COMPARED,
+    SQUARE,
+    advance,
+    count_below,
+    prefetch,
+    scratch,
+    transpose_square,
+)
 from gpuboost._kernels.cpu.shares import share
 from gpuboost._kernels.records import BLOCK_FEATURES, Columns, Edges
 

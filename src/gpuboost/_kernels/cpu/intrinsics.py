@@ -16,6 +16,8 @@ COMPARED = 16
 """How many values `count_below` compares."""
 SQUARE = 8
 """The side of what `transpose_square` copies."""
+PICKED = 8
+"""How many items `pick` chooses from."""
 
 
 def _operation(signature: Any, emit: Callable[..., Any]) -> tuple[Any, Any]:
@@ -122,6 +124,40 @@ def transpose_square(_: Any, source: Any, source_step: Any, target: Any, target_
             builder.store(vector, line(columns, column_step, index), align=4)
 
     return _operation(types.void(source, types.int64, target, types.int64), emit)
+
+
+def _pick_orders() -> Any:
+    """Return, for each mask, the lanes with the mask's set bits first."""
+    order = ir.VectorType(ir.IntType(8), PICKED)
+    masks = range(1 << PICKED)
+    lanes = [sorted(range(PICKED), key=lambda lane: ~mask >> lane & 1) for mask in masks]
+    return ir.ArrayType(order, len(masks))([order(each) for each in lanes])
+
+
+@intrinsic
+def pick(_: Any, items: Any, flags: Any, wanted: Any, out: Any) -> Any:
+    """Of `PICKED` int32 items, copy those whose uint8 flag is ``wanted``, and return how many.
+
+    It is one shuffle, looked up by the flags, so it overwrites `PICKED` cells of ``out``.
+    """
+
+    def emit(builder: Any, source: Any, marks: Any, mark: Any, target: Any) -> Any:
+        name = builder.module.get_unique_name("pick_orders")
+        table = cgutils.global_constant(builder.module, name, _pick_orders())
+        lanes = builder.load(_vector_at(builder, marks, mark.type, PICKED), align=1)
+        chosen = builder.icmp_unsigned("==", lanes, _vector_of(builder, [mark] * PICKED))
+        mask = builder.zext(builder.bitcast(chosen, ir.IntType(PICKED)), _INT64)
+        wide = ir.VectorType(_INT32, PICKED)
+        order = builder.zext(builder.load(builder.gep(table, [_INT64(0), mask])), wide)
+        # Without this mask, LLVM loads the lanes one by one and misses the shuffle.
+        order = builder.and_(order, wide([PICKED - 1] * PICKED))
+        vector = builder.load(_vector_at(builder, source, _INT32, PICKED), align=4)
+        places = [builder.extract_element(order, _INT32(lane)) for lane in range(PICKED)]
+        picked = _vector_of(builder, [builder.extract_element(vector, at) for at in places])
+        builder.store(picked, _vector_at(builder, target, _INT32, PICKED), align=4)
+        return builder.ctpop(mask)
+
+    return _operation(types.int64(items, flags, types.uint8, out), emit)
 
 
 @intrinsic

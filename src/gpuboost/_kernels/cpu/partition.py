@@ -4,12 +4,12 @@ import numpy as np
 
 from gpuboost._backend import Array
 from gpuboost._formulas.splits import goes_right
-from gpuboost._kernels.cpu.intrinsics import advance, atomic_add, scratch
+from gpuboost._kernels.cpu.intrinsics import PICKED, advance, atomic_add, pick, scratch
 from gpuboost._kernels.cpu.shares import overlap, share
 from gpuboost._kernels.nodes import is_split, row_count
 from gpuboost._kernels.records import Columns, Growth, Trees
 
-_TILE_ROWS = 4096
+_TILE_ROWS = 16384
 
 
 def partition(
@@ -36,7 +36,7 @@ def partition(
 def _partition_tile(
     columns: Columns, tree: Trees, growth: Growth, node: int, rows: Array, count: int, out: Array
 ) -> None:
-    """Find each row's side, claim room in both children, and move the rows without a branch."""
+    """Sort rows into two lists, eight at a time, then claim room for each list in its child."""
     sides = scratch(np.uint8, _TILE_ROWS)
     bins = advance(columns.bins, tree.feature[node] * columns.stride)
     for index in range(count):
@@ -45,13 +45,21 @@ def _partition_tile(
     missing_left = np.uint8(tree.missing_left[node])
     for index in range(count):
         sides[index] = goes_right(sides[index], last_left_bin, missing_left)
-    rights = 0
-    for index in range(count):
-        rights += sides[index]
-    left_place = np.int64(atomic_add(growth.stop, tree.left[node], count - rights))
-    right_place = atomic_add(growth.start, tree.left[node] + 1, -rights) - rights
-    for index in range(count):
-        side = np.int64(sides[index])
-        out[left_place + ((right_place - left_place) & -side)] = rows[index]
-        left_place += 1 - side
-        right_place += side
+    lefts = scratch(np.int32, _TILE_ROWS)
+    rights = scratch(np.int32, _TILE_ROWS)
+    right_count = 0
+    whole = count - count % PICKED
+    for index in range(0, whole, PICKED):
+        group, flags = advance(rows, index), advance(sides, index)
+        pick(group, flags, 0, advance(lefts, index - right_count))
+        right_count += pick(group, flags, 1, advance(rights, right_count))
+    for index in range(whole, count):
+        lefts[index - right_count] = rows[index]
+        rights[right_count] = rows[index]
+        right_count += sides[index]
+    place = atomic_add(growth.stop, tree.left[node], count - right_count)
+    for index in range(count - right_count):
+        out[place + index] = lefts[index]
+    place = atomic_add(growth.start, tree.left[node] + 1, -right_count) - right_count
+    for index in range(right_count):
+        out[place + index] = rights[index]

@@ -7,7 +7,7 @@ the plain sums do, and every bin's gain can then be computed independently, in v
 import numpy as np
 
 from gpuboost._backend import Array
-from gpuboost._formulas.primitives import to_float, where
+from gpuboost._formulas.primitives import to_float, to_integer, where
 from gpuboost._formulas.splits import BINS, LAST_BIN, TIE_FACTOR, is_threshold, split_gain
 from gpuboost._kernels.cpu.intrinsics import advance, bits_float, float_bits, scratch
 from gpuboost._kernels.cpu.shares import share
@@ -162,7 +162,7 @@ def add_children(
     depth: int,
 ) -> None:
     """Runs as one task."""
-    nodes = np.int64(growth.level_starts[depth + 1])
+    nodes = to_integer(growth.level_starts[depth + 1])
     for node in range(growth.level_starts[depth], growth.level_starts[depth + 1]):
         settle_node(gradients, rules, tree, growth, node, nodes)
         nodes += 2 * is_split(growth, node)

@@ -8,6 +8,7 @@ mispredict. Rows walk alone only below those nodes, or when they are too few to 
 import numpy as np
 
 from gpuboost._backend import Array
+from gpuboost._formulas.primitives import to_integer
 from gpuboost._formulas.splits import goes_right
 from gpuboost._kernels.cpu.intrinsics import advance, scratch
 from gpuboost._kernels.cpu.shares import share
@@ -40,14 +41,16 @@ def add_trees(
         padded = min(_TILE_ROWS, end * STEP_ROWS - first)
         size = min(padded, columns.rows - first)
         for tree in range(trees.total):
-            root = np.int64(trees.roots[tree])
+            root = to_integer(trees.roots[tree])
             nodes = trees.roots[tree + 1] - root
             sums = advance(margins, (first_output + tree) % outputs * columns.rows + first)
             if size < _LEAST__TILE_ROWS:
                 for row in range(size):
                     sums[row] += trees.value[find_leaf(columns, trees, root, root, first + row)]
                 continue
-            _descend_top(columns, trees, root, min(nodes, _TOP_NODES), first, padded, labels, node_of)
+            _descend_top(
+                columns, trees, root, min(nodes, _TOP_NODES), first, padded, labels, node_of
+            )
             if nodes > _TOP_NODES:
                 for row in range(size):
                     node = node_of[labels[row]]
@@ -60,7 +63,14 @@ def add_trees(
 
 
 def _descend_top(
-    columns: Columns, trees: Trees, root: int, nodes: int, first: int, size: int, labels: Array, node_of: Array
+    columns: Columns,
+    trees: Trees,
+    root: int,
+    nodes: int,
+    first: int,
+    size: int,
+    labels: Array,
+    node_of: Array,
 ) -> None:
     """Label each row, and fill ``node_of`` [label]. A left child keeps its parent's label."""
     label_of = scratch(np.uint8, _TOP_NODES)

@@ -44,7 +44,7 @@ def _with_bits(X: Array) -> tuple[Matrix, Array]:
 class CudaKernels(CompiledKernels[Launch]):
     histogram_bytes = 1 << 30
     chunk_cells = 1 << 24
-    prediction_cells = 1 << 27
+    binning_cells = 1 << 27
 
     def __init__(self, device: Device) -> None:
         self._device = device

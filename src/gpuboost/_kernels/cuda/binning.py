@@ -3,7 +3,7 @@
 import numpy as np
 from cupyx import jit
 
-from gpuboost._backend import Array
+from gpuboost._backend import FLOAT32_MANTISSA, FLOAT32_UNIT, Array
 from gpuboost._formulas.splits import BINS, MISSING_BIN
 from gpuboost._kernels.compiled import Matrix
 from gpuboost._kernels.cuda.collectives import grid_thread, grid_threads, quotient
@@ -13,8 +13,6 @@ WORD_BINS = 4
 ROW_WORDS = BLOCK_FEATURES // WORD_BINS
 """The uint32 words in one row of a feature block."""
 _BIN_BITS = 8
-_FLOAT32_MANTISSA = (1 << 23) - 1
-_FLOAT32_UNIT = 2.0**-149
 
 
 def _read(X: Matrix, bits: Array, row: int, column: int) -> float:
@@ -22,7 +20,7 @@ def _read(X: Matrix, bits: Array, row: int, column: int) -> float:
     index = row * X.row_step + column * X.column_step
     value = float(X.values[index])
     if value == 0.0:
-        size = float(bits[index] & _FLOAT32_MANTISSA) * _FLOAT32_UNIT
+        size = float(bits[index] & FLOAT32_MANTISSA) * FLOAT32_UNIT
         value = -size if bits[index] < 0 else size
     return value
 

@@ -56,17 +56,18 @@ class CupyDevice:
 
     def graph(self, launches: list[Launch]) -> Callable[[], None]:
         calls = [self._prepare(launch) for launch in launches]
-        # The default stream cannot be captured. A graph can still be launched on it.
-        with cupy.cuda.Stream(non_blocking=True) as stream:
-            stream.begin_capture()
-            try:
-                for call in calls:
-                    call()
-            finally:
-                graph = stream.end_capture()
+        # The default stream cannot be captured, though a graph can be launched on it. This one
+        # is not made current, because leaving its ``with`` block would undo a ``Stream.use()``.
+        stream = cupy.cuda.Stream(non_blocking=True)
+        stream.begin_capture()
+        try:
+            for call in calls:
+                call(stream=stream)
+        finally:
+            graph = stream.end_capture()
         return partial(_replay, graph, launches)
 
-    def _prepare(self, launch: Launch) -> Callable[[], None]:
+    def _prepare(self, launch: Launch) -> Callable[..., None]:
         kernel = _load(launch.source, launch.shared_bytes, self.backend.device.id)
         grid, block = (launch.blocks,), (launch.threads,)
         return partial(kernel, grid, block, launch.arguments, shared_mem=launch.shared_bytes)

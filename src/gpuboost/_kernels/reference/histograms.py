@@ -5,7 +5,6 @@ from gpuboost._formulas.fixed_point import gradient_of, hessian_of
 from gpuboost._formulas.splits import BINS
 from gpuboost._kernels.nodes import first_cell, job_count, job_node, job_slot
 from gpuboost._kernels.records import Batch, Workspace
-from gpuboost._kernels.reference.binning import bin_matrix
 from gpuboost._kernels.reference.partition import rows_of
 
 
@@ -25,7 +24,7 @@ def _sum_rows(work: Workspace, rows: Array) -> Array:
     """The Array API has no scatter-add: sort by bin, and take differences of running sums."""
     backend = backend_of(rows)
     xp, features = backend.xp, work.columns.features
-    bins = xp.astype(xp.take(bin_matrix(work.columns), rows, axis=1), xp.int64)
+    bins = xp.astype(xp.take(work.columns.matrix(), rows, axis=1), xp.int64)
     keys = xp.reshape(bins + backend.arange(features)[:, None] * BINS, (-1,))
     order = xp.argsort(keys)
     bounds = xp.searchsorted(xp.take(keys, order), backend.arange(features * BINS + 1))

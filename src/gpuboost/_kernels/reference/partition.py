@@ -5,7 +5,6 @@ from gpuboost._formulas.primitives import to_integer
 from gpuboost._formulas.splits import goes_right
 from gpuboost._kernels.nodes import is_split
 from gpuboost._kernels.records import Workspace
-from gpuboost._kernels.reference.binning import bin_matrix
 
 
 def rows_of(work: Workspace, depth: int, node: int) -> Array:
@@ -22,7 +21,7 @@ def partition(work: Workspace, depth: int) -> None:
         if not is_split(growth, node):
             continue
         rows = rows_of(work, depth, node)
-        bins = xp.take(bin_matrix(work.columns)[int(tree.feature[node]), :], rows)
+        bins = xp.take(work.columns.matrix()[int(tree.feature[node]), :], rows)
         right = goes_right(to_integer(bins), tree.last_left_bin[node], tree.missing_left[node])
         left = int(tree.left[node])
         boundary = int(growth.stop[node]) - int(xp.count_nonzero(right))
