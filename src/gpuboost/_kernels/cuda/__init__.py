@@ -28,9 +28,9 @@ from gpuboost._kernels.records import (
 )
 
 _THREADS = 256
-# What fills a multiprocessor: 2048 threads, or three histograms in shared memory.
+# What fills a multiprocessor: 2048 threads, or the registers of two histogram blocks.
 _RESIDENT_THREADS = 2048
-_RESIDENT_HISTOGRAMS = 3
+_RESIDENT_HISTOGRAMS = 2
 
 
 def _unsigned(array: Array) -> Array:

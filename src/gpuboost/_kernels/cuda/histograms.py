@@ -31,7 +31,6 @@ from gpuboost._kernels.records import (
     BLOCK_FEATURES,
     FEATURE_CELLS,
     GRADIENT,
-    HESSIAN,
     Batch,
     Gradients,
     Growth,
@@ -47,7 +46,7 @@ LEAST_SHARE_ROWS = 1024
 # A flush counts as this many rows, so that many small nodes spread over the grid.
 _FLUSH_ROWS = 256
 _ROW_WORD_BITS = 3
-_ROWS_AT_ONCE = THREADS // ROW_WORDS
+_ROWS_AT_ONCE = np.int32(THREADS // ROW_WORDS)
 
 
 def plan_histograms(rules: Rules, growth: Growth, batch: Batch, work_ends: Array) -> None:
@@ -108,7 +107,7 @@ def build_histograms(
             rows = growth.row_order + place
             _sum_rows(block_words, width, rows, count, gradients.pairs, shared, cells)
             jit.syncthreads()
-            _flush(shared, cells)
+            _flush(shared, width, cells)
         begin = work_ends[job]
         job += 1
 
@@ -118,44 +117,65 @@ def _sum_rows(
 ) -> None:
     """Row numbers are loaded two turns ahead and their data one, to hide the latency of both."""
     word = thread() & (ROW_WORDS - 1)
-    first = thread() >> _ROW_WORD_BITS
-    if word * WORD_BINS >= width or first >= count:
+    index = np.int32(thread() >> _ROW_WORD_BITS)
+    last = np.int32(count - 1)
+    if word * WORD_BINS >= width or index > last:
         return
-    next_bins = words[rows[first] * ROW_WORDS + word]
-    next_pair = pairs[rows[first]]
-    next_row = rows[min(first + _ROWS_AT_ONCE, count - 1)]
-    for index in range(first, count, _ROWS_AT_ONCE):
+    own_words = words + word
+    next_bins = own_words[rows[index] * ROW_WORDS]
+    next_pair = pairs[rows[index]]
+    next_row = rows[min(index + _ROWS_AT_ONCE, last)]
+    while index <= last:
         bins = next_bins
         pair = next_pair
-        next_bins = words[next_row * ROW_WORDS + word]
+        index += _ROWS_AT_ONCE
+        next_bins = own_words[next_row * ROW_WORDS]
         next_pair = pairs[next_row]
-        next_row = rows[min(index + 2 * _ROWS_AT_ONCE, count - 1)]
+        next_row = rows[min(index + _ROWS_AT_ONCE, last)]
+        # All eight additions are in flight before one branch asks whether any of them wrapped.
+        wraps = np.uint32(0)
         for turn in jit.range(WORD_BINS, unroll=True):
-            byte = (turn + first) & (WORD_BINS - 1)
-            bin = np.int32((bins >> np.uint32(8 * byte)) & np.uint32(BINS - 1))
-            feature = np.int32(word * WORD_BINS + byte)
-            if feature < width:
-                _add(shared, cells, feature, bin, GRADIENT, np.int32(gradient_of(pair)))
-                _add(shared, cells, feature, bin, HESSIAN, np.int32(hessian_of(pair)))
+            cell = _shared_cell(_feature(turn), _bin(bins, turn), GRADIENT)
+            wraps = _add(shared, cell, np.uint32(gradient_of(pair)), wraps)
+            wraps = _add(shared, cell + _CHANNEL_CELLS, np.uint32(hessian_of(pair)), wraps)
+        if wraps != 0:
+            _pay_carries(cells, width, bins, pair, wraps)
+
+
+def _feature(turn: int) -> Value:
+    """Return the feature, within the block, that this thread adds to in the given turn."""
+    byte = (turn + (thread() >> _ROW_WORD_BITS)) & (WORD_BINS - 1)
+    return np.int32((thread() & (ROW_WORDS - 1)) * WORD_BINS + byte)
+
+
+def _bin(bins: Value, turn: int) -> Value:
+    byte = _feature(turn) & (WORD_BINS - 1)
+    return np.int32((bins >> np.uint32(8 * byte)) & np.uint32(BINS - 1))
 
 
 def _shared_cell(feature: Value, bin: Value, channel: int) -> Value:
-    return np.int32(channel * _CHANNEL_CELLS) + bin * np.int32(BLOCK_FEATURES) + feature
+    return np.int32(channel * _CHANNEL_CELLS + bin * BLOCK_FEATURES + feature)
 
 
-def _add(
-    shared: Array, cells: Array, feature: Value, bin: Value, channel: int, value: Value
-) -> None:
-    """Add in 32 bits. The one addition that wraps a cell pays the carry into global memory."""
-    before = jit.atomic_add(shared, _shared_cell(feature, bin, channel), np.uint32(value))
-    after = before + np.uint32(value)
-    wrapped = (np.int32(before ^ after) & np.int32(np.uint32(value) ^ after)) < np.int32(0)
-    if wrapped:
-        carry = (1 << 32) if value > 0 else -(1 << 32)
-        jit.atomic_add(cells, feature * FEATURE_CELLS + 2 * bin + channel, np.uint64(carry))
+def _add(shared: Array, cell: Value, value: Value, wraps: Value) -> Value:
+    """Add to a signed 32-bit cell, and shift into ``wraps`` a bit that says if it overflowed."""
+    before = jit.atomic_add(shared, cell, value)
+    after = before + value
+    return (wraps << np.uint32(1)) | (((before ^ after) & (value ^ after)) >> np.uint32(31))
 
 
-def _flush(shared: Array, cells: Array) -> None:
+def _pay_carries(cells: Array, width: int, bins: Value, pair: int, wraps: Value) -> None:
+    """Put into global memory the 2**32 that each overflow lost."""
+    for addition in jit.range(2 * WORD_BINS, unroll=False):
+        turn = addition >> 1
+        channel = addition & 1
+        if (wraps >> (2 * WORD_BINS - 1 - addition)) & 1 == 1 and _feature(turn) < width:
+            carry = -(1 << 32) if channel == GRADIENT and pair < 0 else 1 << 32
+            cell = _feature(turn) * FEATURE_CELLS + 2 * _bin(bins, turn) + channel
+            jit.atomic_add(cells, cell, np.uint64(carry))
+
+
+def _flush(shared: Array, width: int, cells: Array) -> None:
     """Four lanes fill a sector of global memory with two bins, and a warp takes eight features."""
     for item in range(thread(), _SHARED_CELLS, THREADS):
         channel = item & 1
@@ -163,6 +183,6 @@ def _flush(shared: Array, cells: Array) -> None:
         bin = ((item >> 7) << 1) + ((item >> 1) & 1)
         cell = _shared_cell(feature, bin, channel)
         value = int(np.int32(shared[cell]))
-        if value != 0:
+        if value != 0 and feature < width:
             shared[cell] = np.uint32(0)
             jit.atomic_add(cells, feature * FEATURE_CELLS + 2 * bin + channel, np.uint64(value))

@@ -15,7 +15,8 @@ from cupyx.jit import _compile, _cuda_types, _interface, _internal_types
 from gpuboost._formulas import primitives
 from gpuboost._kernels.compiled import Signature, bind
 
-OPTIONS = ("--fmad=false",)
+# With at most 64 registers a thread, two blocks of the histogram kernel fit a multiprocessor.
+OPTIONS = ("--fmad=false", "--maxrregcount=64")
 # In the other mode, float literals are float32.
 _MODE = "numpy"
 # No kernel uses float16, and this header would need those of the CUDA toolkit.
