@@ -13,11 +13,11 @@ dependencies:
   - scikit-learn>=1.7
   - tqdm>=4.66
   # For the tests.
-  - array-api-strict>=2.4
   - pandas>=2.2
   - psutil>=6
   - pyarrow>=17
   - pytest>=8
   - pip
   - pip:
+      - array-api-strict>=2.6
       - .

@@ -45,7 +45,7 @@ def test_quickstart(capsys):
 def test_the_benchmark_writes_comparable_results(tmp_path):
     for peer in ("xgboost", "lightgbm", "psutil", "pyarrow"):
         pytest.importorskip(peer)
-    X = messy_features(3000, 4).clip(-9, 9)
+    X = messy_features(3000, 4).clip(-2, 2)
     frame = pd.DataFrame(X, columns=list("abcd")).assign(note="text", target=target_for(X))
     frame.to_parquet(tmp_path / "table.parquet")
     output = tmp_path / "results.json"

@@ -15,7 +15,7 @@ from gpuboost._kernels.compiled import CompiledKernels, Matrix, pack, pieces
 from gpuboost._kernels.cuda import binning, gradients, histograms, partition, splits, traversal
 from gpuboost._kernels.cuda.collectives import WARP
 from gpuboost._kernels.cuda.device import Device, Launch
-from gpuboost._kernels.cuda.transpile import transpile
+from gpuboost._kernels.cuda.transpile import LEAST_RESIDENT_BLOCKS, transpile
 from gpuboost._kernels.records import (
     BLOCK_FEATURES,
     FEATURE_CELLS,
@@ -28,9 +28,7 @@ from gpuboost._kernels.records import (
 )
 
 _THREADS = 256
-# What fills a multiprocessor: 2048 threads, or the registers of two histogram blocks.
 _RESIDENT_THREADS = 2048
-_RESIDENT_HISTOGRAMS = 2
 
 
 def _unsigned(array: Array) -> Array:
@@ -55,7 +53,7 @@ class CudaKernels(CompiledKernels[Launch]):
     ) -> None:
         signatures, packed = zip(*[pack(x, self._device.address) for x in arguments], strict=True)
         values = tuple(np.frombuffer(part, f"V{len(part)}") for part in packed)
-        source = transpile(kernel, signatures)
+        source = transpile(kernel, signatures, threads)
         self._submit(Launch(source, blocks, threads, shared_bytes, values, arguments))
 
     def _launch(self, kernel: Any, items: int, *arguments: Any) -> None:
@@ -118,7 +116,7 @@ class CudaKernels(CompiledKernels[Launch]):
         cells = batch.width * work.columns.features * FEATURE_CELLS
         self._launch(histograms.plan_histograms, cells >> batch.subtract, *plan)
         feature_blocks = pieces(work.columns.features, BLOCK_FEATURES)
-        resident = self._device.multiprocessors * _RESIDENT_HISTOGRAMS
+        resident = self._device.multiprocessors * LEAST_RESIDENT_BLOCKS
         useful = pieces(work.columns.rows, histograms.LEAST_SHARE_ROWS) + batch.width
         shares = min(max(resident // feature_blocks, 1), useful)
         self._launch_grid(

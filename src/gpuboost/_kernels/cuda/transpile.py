@@ -15,8 +15,9 @@ from cupyx.jit import _compile, _cuda_types, _interface, _internal_types
 from gpuboost._formulas import primitives
 from gpuboost._kernels.compiled import Signature, bind
 
-# With at most 64 registers a thread, two blocks of the histogram kernel fit a multiprocessor.
-OPTIONS = ("--fmad=false", "--maxrregcount=64")
+OPTIONS = ("--fmad=false",)
+LEAST_RESIDENT_BLOCKS = 2
+"""The compiler limits registers so that this many blocks fit a multiprocessor."""
 # In the other mode, float literals are float32.
 _MODE = "numpy"
 # No kernel uses float16, and this header would need those of the CUDA toolkit.
@@ -86,10 +87,10 @@ def _cuda_type(signature: Signature) -> Any:
 
 
 @cache
-def transpile(kernel: Any, signatures: tuple[Signature, ...]) -> Source:
+def transpile(kernel: Any, signatures: tuple[Signature, ...], threads: int) -> Source:
     """``RawKernel`` checks no types, so each combination of them gets source of its own."""
     types = [_cuda_type(signature) for signature in signatures]
-    attributes = ['extern "C"', "__global__"]
+    attributes = ['extern "C"', "__global__", f"__launch_bounds__({threads}, {LEAST_RESIDENT_BLOCKS})"]
     bound = bind(kernel, _device_function)
     result = _compile.transpile(bound, attributes, _MODE, types, _cuda_types.void)
     structs = [ctype.declaration for ctype in types if isinstance(ctype, _Struct)]
