@@ -9,7 +9,7 @@ from gpuboost._formulas import elementary
 from gpuboost._formulas.fixed_point import pack
 from gpuboost._formulas.losses import LOGISTIC
 from gpuboost._formulas.splits import BINS, MISSING_BIN
-from gpuboost._kernels.records import Batch, Edges, Targets, Trees
+from gpuboost._kernels.records import FEATURE_CELLS, Batch, Edges, Targets, Trees
 from gpuboost._kernels.reference import ReferenceKernels
 from gpuboost._trees.grower import Grower, TreeSettings
 from tests.datasets import messy_features, target_for
@@ -40,6 +40,13 @@ def bin_on(kernels, X, edges, sources=None):
     sources = np.arange(len(edges)) if sources is None else sources
     backend = kernels.backend
     return kernels.bin_columns(backend.asarray(X), Edges.of(backend, edges, sources))
+
+
+def used_histograms(work):
+    """Return [slot, feature, bin, 2], with zeros for the bins that no value can fall in."""
+    counts, bins = to_host(work.columns.bin_counts), np.arange(BINS)
+    cells = to_host(work.growth.histograms).reshape(-1, len(counts), FEATURE_CELLS // 2, 2)
+    return cells[:, :, :BINS] * ((bins < counts[:, None]) | (bins == MISSING_BIN))[:, :, None]
 
 
 def host_bins(columns):
@@ -114,7 +121,7 @@ def test_histograms_are_exact_past_32_bits(kernels, gradients, mean_bits):
     expected = np.zeros((features, BINS, 2), np.int64)
     for feature, bins in enumerate(host_bins(columns)):
         np.add.at(expected[feature], bins[chosen], np.stack([gradient, hessian], 1)[chosen])
-    assert_same_bits(to_host(work.growth.histograms)[: expected.size], expected.ravel())
+    assert_same_bits(used_histograms(work)[0], expected)
 
 
 def growth_steps(kernels):
@@ -144,7 +151,7 @@ def growth_steps(kernels):
         batch = Batch(depth, 0, 1 << depth, min(depth, 1))
         kernels.build_histograms(work, batch)
         first, stop = (to_host(growth.level_starts)[depth : depth + 2] + 1) // 2
-        yield "build_histograms", [to_host(growth.histograms).reshape(8, -1)[first:stop]]
+        yield "build_histograms", [used_histograms(work)[first:stop]]
         kernels.find_splits(work, batch)
         yield "find_splits", [growth.left_hessian, growth.slot]
         kernels.add_children(work, depth)

@@ -9,6 +9,7 @@ import gpuboost as gb
 from gpuboost._backend import backend_of, to_host
 from gpuboost._data.edges import SAMPLE_ROWS
 from gpuboost._kernels import open_kernels
+from gpuboost._kernels.records import FEATURE_CELLS
 from tests.datasets import messy_features, target_for
 from tests.platforms import assert_same_bits, assert_same_model, reference
 
@@ -85,7 +86,9 @@ def test_memory_budgets_do_not_change_the_model(platform, monkeypatch, case, slo
     expected(case)
     with platform() as backend:
         with open_kernels(backend, None) as kernels:
-            monkeypatch.setattr(type(kernels), "histogram_bytes", slots * CASES[case][1] * 4096)
+            monkeypatch.setattr(
+                type(kernels), "histogram_bytes", slots * CASES[case][1] * FEATURE_CELLS * 8
+            )
             monkeypatch.setattr(type(kernels), "chunk_cells", slots * 500)
             monkeypatch.setattr(type(kernels), "binning_cells", slots * 50)
         result = run(case, backend)

@@ -46,13 +46,13 @@ def split_gain(
     return where(heavy_enough & (gain > parent_score * _NOISE), gain, 0.0)
 
 
-def is_threshold(bin: Value, hessian_below: Value, hessian_present: Value) -> Value:
-    """Say whether a node may split after ``bin``.
+def is_threshold(is_last_bin: Value, hessian_below: Value, hessian_present: Value) -> Value:
+    """Say whether a node may split after a bin.
 
     A threshold needs present values on both sides. Otherwise a value beyond those seen in
     training would take the branch that was learnt for missing values.
     """
-    return (hessian_below > 0.0) & ((hessian_below < hessian_present) | (bin == LAST_BIN))
+    return (hessian_below > 0.0) & ((hessian_below < hessian_present) | is_last_bin)
 
 
 def missing_goes_left(

@@ -18,7 +18,7 @@ class Kernels(ABC):
     backend: Backend
     histogram_bytes: int = 1 << 28
     """The memory that a grower may spend on histograms."""
-    chunk_cells: int = 1 << 18
+    chunk_cells: int = 1 << 17
     """How many values whole-array code should work on at once."""
     binning_cells: int = 1 << 23
     """How many values to bin at once, where the bins are not kept."""

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost._backend import Array, Backend, backend_of
-from gpuboost._formulas.splits import BINS
+from gpuboost._formulas.splits import BINS, MISSING_BIN
 
 BLOCK_FEATURES = 32
 """Features whose bins lie side by side: a GPU memory sector, or half a CPU cache line."""
-FEATURE_CELLS = 2 * BINS
-"""Cells in one feature's histogram: a gradient sum and a hessian sum for each bin."""
+FEATURE_CELLS = 2 * BINS + 8
+"""Cells in one feature's histogram: a gradient sum and a hessian sum for each bin, then a cache
+line of padding, without which the same bin of every feature would fall in one cache set."""
 GRADIENT, HESSIAN, SAMPLED_ROWS = 0, 1, 2
 """Positions in a histogram bin and in the short arrays of `Gradients`."""
 
@@ -24,19 +25,22 @@ class Edges(NamedTuple):
 
     values: Array  # float64 [feature, BINS], ascending and padded with infinity
     sources: Array  # int32 [feature]: the input column
+    bin_counts: Array  # int32 [feature]: present values fall in the bins below this
     features: int
 
     @classmethod
     def of(cls, backend: Backend, values: np.ndarray, sources: np.ndarray) -> "Edges":
         """Upload host arrays [feature, BINS] and [feature]."""
         flat, sources = values.reshape(-1), sources.astype(np.int32)
-        return cls(backend.asarray(flat), backend.asarray(sources), len(values))
+        counts = np.minimum(np.argmax(values == np.inf, axis=1) + 1, MISSING_BIN).astype(np.int32)
+        return cls._make([*map(backend.asarray, (flat, sources, counts)), len(values)])
 
 
 class Columns(NamedTuple):
     """Binned data, feature by feature."""
 
     bins: Array  # uint8 [feature, stride]; cells past ``rows`` hold any value
+    bin_counts: Array  # as in `Edges`
     stride: int
     rows: int
     features: int
@@ -109,7 +113,7 @@ class Growth(NamedTuple):
     left_hessian: Array
     gain: Array  # float64 [node], in real units; 0 at a leaf
     cover: Array  # float64 [node]: ``hessian`` in real units
-    histograms: Array  # int64 [slot, feature, bin, 2]
+    histograms: Array  # int64 [slot, feature, FEATURE_CELLS]; unused bins may hold any value
     feature_gains: Array  # float64 [node in batch, feature]: scratch for the search
 
 

@@ -29,7 +29,7 @@ from gpuboost._kernels.records import (
 # The least work, in cells read, that repays handing a task to another thread.
 _TASK_CELLS = 1 << 14
 # Starting the threads takes much longer.
-_TEAM_CELLS = 1 << 18
+_TEAM_CELLS = 1 << 21
 
 
 class _Launch(NamedTuple):
@@ -75,7 +75,8 @@ class CpuKernels(CompiledKernels[_Launch]):
 
     def _launch(self, kernel: Any, cells: int, *arguments: Any) -> None:
         """Run a kernel that reads about ``cells`` values on as many threads as that repays."""
-        alone = cells < (_TEAM_CELLS if self._recording is None else _TASK_CELLS)
+        is_paid_for = self._recording is not None or self._team.has_started
+        alone = cells < (_TASK_CELLS if is_paid_for else _TEAM_CELLS)
         tasks = 1 if alone else min(cells // _TASK_CELLS, self._threads)
         signature, packed = pack(arguments, _address)
         memory = np.frombuffer(packed, np.int64)
@@ -111,7 +112,7 @@ class CpuKernels(CompiledKernels[_Launch]):
         # The odd cache line keeps a tile's columns out of each other's cache sets.
         stride = pieces(len(X), traversal.STEP_ROWS) * traversal.STEP_ROWS + CACHE_LINE
         bins = _aligned_bytes(edges.features * stride, np.empty)
-        columns = Columns(bins, stride, len(X), edges.features)
+        columns = Columns(bins, edges.bin_counts, stride, len(X), edges.features)
         edges = edges._replace(values=_round_down(edges.values, X.dtype))
         self._launch(binning.bin_columns, 4 * len(X) * edges.features, _matrix(X), edges, columns)
         return columns
@@ -144,15 +145,15 @@ class CpuKernels(CompiledKernels[_Launch]):
         self._launch(gradients.fill_root, cells, work.gradients, work.rules, work.growth)
 
     def build_histograms(self, work: Workspace, batch: Batch) -> None:
-        # Both launches must have the same number of tasks.
+        # Both launches get the same size, because each task of the first has a spare.
         cells = work.columns.features * (work.columns.rows // 2 + batch.width * FEATURE_CELLS)
-        arguments = (work.blocks, work.gradients, work.rules, work.growth, batch, self._spares)
-        self._launch(histograms.build_histograms, cells, *arguments)
+        data = (work.blocks, work.columns.bin_counts, work.gradients, work.rules)
+        self._launch(histograms.build_histograms, cells, *data, work.growth, batch, self._spares)
         self._launch(histograms.add_spares, cells, self._spares, work.growth.histograms)
 
     def find_splits(self, work: Workspace, batch: Batch) -> None:
         cells = 2 * batch.width * FEATURE_CELLS
-        common = (work.gradients, work.rules)
+        common = (work.columns.bin_counts, work.gradients, work.rules)
         self._launch(splits.rate_features, cells * work.rules.features, *common, work.growth, batch)
         self._launch(splits.choose_splits, cells, *common, work.tree, work.growth, batch)
 

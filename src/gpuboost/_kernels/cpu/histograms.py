@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuboost._backend import Array
 from gpuboost._formulas.fixed_point import gradient_of, hessian_of
-from gpuboost._formulas.splits import BINS
+from gpuboost._formulas.splits import BINS, MISSING_BIN
 from gpuboost._kernels.cpu.intrinsics import add_two, advance, prefetch, scratch
 from gpuboost._kernels.cpu.shares import overlap, share
 from gpuboost._kernels.nodes import first_cell, job_count, job_node, job_slot, row_count
@@ -47,6 +47,7 @@ def build_histograms(
     task: int,
     tasks: int,
     blocks: Array,
+    bin_counts: Array,
     gradients: Gradients,
     rules: Rules,
     growth: Growth,
@@ -78,10 +79,21 @@ def build_histograms(
                 spares.size[task] = width * FEATURE_CELLS
             block = advance(blocks, feature * gradients.rows)
             count = min(last, size) - min(first, size)
+            counts, part = advance(bin_counts, feature), advance(rows, first)
+            _clear(cells, width, counts)
             if min(count, _LANE_LIMIT >> rules.mean_bits) >= _LEAST_PACKED_ROWS:
-                _sum_packed(block, width, advance(rows, first), count, gradients.pairs, cells)
+                _sum_packed(block, width, counts, part, count, gradients.pairs, cells)
             else:
-                _sum_wide(block, width, advance(rows, first), count, gradients.pairs, cells)
+                _sum_wide(block, width, part, count, gradients.pairs, cells)
+
+
+def _clear(cells: Array, width: int, bin_counts: Array) -> None:
+    for lane in range(width):
+        own_cells = advance(cells, lane * FEATURE_CELLS)
+        for cell in range(2 * bin_counts[lane]):
+            own_cells[cell] = 0
+        for cell in range(2 * MISSING_BIN, 2 * BINS):
+            own_cells[cell] = 0
 
 
 def _fetch_ahead(block: Array, rows: Array, index: int, count: int, pairs: Array) -> None:
@@ -92,8 +104,6 @@ def _fetch_ahead(block: Array, rows: Array, index: int, count: int, pairs: Array
 
 def _sum_wide(block: Array, width: int, rows: Array, count: int, pairs: Array, out: Array) -> None:
     """Add each row straight into the two 64-bit cells of its bins."""
-    for cell in range(width * FEATURE_CELLS):
-        out[cell] = 0
     for index in range(count):
         _fetch_ahead(block, rows, index, count, pairs)
         pair = pairs[rows[index]]
@@ -104,7 +114,7 @@ def _sum_wide(block: Array, width: int, rows: Array, count: int, pairs: Array, o
 
 
 def _sum_packed(
-    block: Array, width: int, rows: Array, count: int, pairs: Array, out: Array
+    block: Array, width: int, bin_counts: Array, rows: Array, count: int, pairs: Array, out: Array
 ) -> None:
     """Add whole pairs, one addition a cell, and flush before either half could overflow."""
     packed = scratch(np.int64, _PACKED_CELLS)
@@ -112,7 +122,6 @@ def _sum_packed(
         packed[cell] = 0
     index = 0
     while index < count:
-        is_first_flush = index == 0
         gradient_load = 0
         hessian_load = 0
         while index < count:
@@ -129,22 +138,23 @@ def _sum_packed(
                 for lane in range(group * _UNROLL, (group + 1) * _UNROLL):
                     packed[lane * _STRIDE + np.int64(bins[lane])] += pair
             index += 1
-        _flush(packed, width, out, is_first_flush)
+        _flush(packed, width, bin_counts, out)
 
 
-def _flush(packed: Array, width: int, out: Array, overwrite: bool) -> None:
+def _flush(packed: Array, width: int, bin_counts: Array, out: Array) -> None:
     for lane in range(width):
         sums = advance(packed, lane * _STRIDE)
         cells = advance(out, lane * FEATURE_CELLS)
-        for bin in range(BINS):
-            gradient = gradient_of(sums[bin])
-            hessian = hessian_of(sums[bin])
-            sums[bin] = 0
-            if not overwrite:
-                gradient += cells[2 * bin]
-                hessian += cells[2 * bin + 1]
-            cells[2 * bin] = gradient
-            cells[2 * bin + 1] = hessian
+        for bin in range(bin_counts[lane]):
+            _flush_bin(sums, bin, cells)
+        _flush_bin(sums, MISSING_BIN, cells)
+
+
+def _flush_bin(sums: Array, bin: int, cells: Array) -> None:
+    pair = sums[bin]
+    sums[bin] = 0
+    cells[2 * bin] += gradient_of(pair)
+    cells[2 * bin + 1] += hessian_of(pair)
 
 
 def add_spares(task: int, tasks: int, spares: Spares, histograms: Array) -> None:

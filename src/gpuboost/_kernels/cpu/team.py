@@ -94,6 +94,10 @@ class Team:
         self._work_is_due = threading.Event()
         self._helpers: list[threading.Thread] = []
 
+    @property
+    def has_started(self) -> bool:
+        return len(self._helpers) > 0
+
     def run(self, program: np.ndarray, threads: int) -> None:
         """Run int64 rows of (entry point, address of arguments, tasks), one after another.
 

@@ -76,7 +76,7 @@ class CudaKernels(CompiledKernels[Launch]):
     def bin_columns(self, X: Array, edges: Edges) -> Columns:
         stride = pieces(len(X), WARP) * WARP
         bins = self.backend.empty(edges.features * stride, np.uint8)
-        columns = Columns(bins, stride, len(X), edges.features)
+        columns = Columns(bins, edges.bin_counts, stride, len(X), edges.features)
         blocks = pieces(edges.features, BLOCK_FEATURES)
         self._launch(binning.bin_columns, blocks * len(X), *_with_bits(X), edges, columns, blocks)
         return columns

@@ -4,7 +4,14 @@ from cupyx import jit
 
 from gpuboost._backend import Array
 from gpuboost._formulas.elementary import maximum
-from gpuboost._formulas.splits import BINS, MISSING_BIN, TIE_FACTOR, is_threshold, split_gain
+from gpuboost._formulas.splits import (
+    BINS,
+    LAST_BIN,
+    MISSING_BIN,
+    TIE_FACTOR,
+    is_threshold,
+    split_gain,
+)
 from gpuboost._kernels.cuda.collectives import (
     WARP,
     block_prefix,
@@ -62,7 +69,7 @@ def _gain(
     present = growth.hessian[node] - missing[HESSIAN]
     if side == 1 and missing[HESSIAN] == 0:
         return 0.0
-    if not is_threshold(candidate >> 1, float(hessian_below), float(present)):
+    if not is_threshold(candidate >> 1 == LAST_BIN, float(hessian_below), float(present)):
         return 0.0
     return split_gain(
         float(gradient_below) + float(side * missing[GRADIENT]),

@@ -90,7 +90,11 @@ def _cuda_type(signature: Signature) -> Any:
 def transpile(kernel: Any, signatures: tuple[Signature, ...], threads: int) -> Source:
     """``RawKernel`` checks no types, so each combination of them gets source of its own."""
     types = [_cuda_type(signature) for signature in signatures]
-    attributes = ['extern "C"', "__global__", f"__launch_bounds__({threads}, {LEAST_RESIDENT_BLOCKS})"]
+    attributes = [
+        'extern "C"',
+        "__global__",
+        f"__launch_bounds__({threads}, {LEAST_RESIDENT_BLOCKS})",
+    ]
     bound = bind(kernel, _device_function)
     result = _compile.transpile(bound, attributes, _MODE, types, _cuda_types.void)
     structs = [ctype.declaration for ctype in types if isinstance(ctype, _Struct)]

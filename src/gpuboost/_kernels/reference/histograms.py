@@ -4,7 +4,7 @@ from gpuboost._backend import Array, backend_of
 from gpuboost._formulas.fixed_point import gradient_of, hessian_of
 from gpuboost._formulas.splits import BINS
 from gpuboost._kernels.nodes import first_cell, job_count, job_node, job_slot
-from gpuboost._kernels.records import Batch, Workspace
+from gpuboost._kernels.records import FEATURE_CELLS, Batch, Workspace
 from gpuboost._kernels.reference.partition import rows_of
 
 
@@ -33,4 +33,6 @@ def _sum_rows(work: Workspace, rows: Array) -> Array:
     for values in (gradient_of(pairs), hessian_of(pairs)):
         running = xp.take(xp.cumulative_sum(values, include_initial=True), bounds)
         channels.append(running[1:] - running[:-1])
-    return xp.reshape(xp.stack(channels, axis=1), (-1,))
+    cells = backend.zeros((features, FEATURE_CELLS), xp.int64)
+    cells[:, : 2 * BINS] = xp.reshape(xp.stack(channels, axis=1), (features, -1))
+    return xp.reshape(cells, (-1,))

@@ -3,7 +3,14 @@
 from gpuboost._backend import Array, backend_of
 from gpuboost._formulas.primitives import to_float
 from gpuboost._formulas.random import feature_is_sampled
-from gpuboost._formulas.splits import BINS, MISSING_BIN, TIE_FACTOR, is_threshold, split_gain
+from gpuboost._formulas.splits import (
+    BINS,
+    LAST_BIN,
+    MISSING_BIN,
+    TIE_FACTOR,
+    is_threshold,
+    split_gain,
+)
 from gpuboost._kernels import nodes
 from gpuboost._kernels.records import GRADIENT, HESSIAN, Batch, Workspace
 from gpuboost._kernels.reference.histograms import histogram_at
@@ -24,7 +31,7 @@ def find_splits(work: Workspace, batch: Batch) -> None:
 
 def _search(work: Workspace, depth: int, node: int, cells: Array) -> None:
     xp = backend_of(cells).xp
-    histogram = xp.reshape(cells, (-1, BINS, 2))
+    histogram = xp.reshape(cells, (work.rules.features, -1, 2))[:, :BINS, :]
     below = xp.cumulative_sum(histogram, axis=1)
     missing = histogram[:, MISSING_BIN, :]
     gains = xp.reshape(_gains(work, depth, node, below, missing), (-1,))
@@ -53,7 +60,7 @@ def _gains(work: Workspace, depth: int, node: int, below: Array, missing: Array)
         nodes.least_hessian(gradients, rules),
     )
     present = to_float(work.growth.hessian[node] - missing[:, HESSIAN])[:, None]
-    allowed = is_threshold(backend.arange(BINS), to_float(below[..., HESSIAN]), present)
+    allowed = is_threshold(backend.arange(BINS) == LAST_BIN, to_float(below[..., HESSIAN]), present)
     if rules.node_features < rules.features:
         features = backend.arange(rules.features)
         allowed &= feature_is_sampled(int(gradients.key[0]), depth, node, features, rules)[:, None]
