@@ -26,7 +26,16 @@ def test_distinct_values_stay_distinct(column):
     assert gb.GBDTClassifier().fit(column[:, None], LABELS).score(column[:, None], LABELS) == 1
 
 
-@pytest.mark.parametrize("wrap", [lambda x: x[:, None], lambda x: pd.DataFrame({"a": x, "b": 0.5})])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda x: x[:, None],
+        lambda x: x[:, None].astype(object),
+        lambda x: [[value, 0.5] for value in x.tolist()],
+        lambda x: pd.DataFrame({"a": x, "b": 0.5}),
+        lambda x: pd.DataFrame({"a": x.astype(object), "b": 0.5}),
+    ],
+)
 def test_integers_that_float64_would_merge_are_refused(wrap):
     with pytest.raises(ValueError, match="float64 cannot tell apart"):
         regressor(wrap(2**62 + LABELS))
@@ -91,6 +100,12 @@ def test_containers_and_layouts_give_the_same_model(convert):
     np.testing.assert_array_equal(model.predict(convert(X)), regressor().predict(X))
 
 
+def test_an_arrow_table_with_null_booleans_gives_the_same_model():
+    flags = [None, True, False, True] * (len(X) // 4)
+    table = pytest.importorskip("pyarrow").table({"flag": flags, "x": X[:, 0]})
+    assert_same_model(regressor(table), regressor(np.c_[np.array(flags, float), X[:, 0]]))
+
+
 def test_strided_targets_and_weights_give_the_same_model():
     weight = np.linspace(1, 2, len(X))
     table = np.stack([Y, weight], axis=1)[::-1].copy()[::-1]
@@ -127,6 +142,10 @@ def test_any_labels_are_encoded_alike_in_the_eval_set(names):
     model, plain = fit(np.asarray(names)[LABELS]), fit(LABELS)
     assert model.evals_result() == plain.evals_result()
     np.testing.assert_array_equal(model.predict(X), np.asarray(names)[plain.predict(X)])
+
+
+def test_whole_numbers_held_as_objects_come_back_as_numbers():
+    assert gb.GBDTClassifier(n_estimators=1).fit(X, LABELS.astype(object)).predict(X).dtype == int
 
 
 def with_first(values, first):
@@ -177,6 +196,7 @@ def test_bad_data_is_refused(kind, arguments, message):
         ({"y": Y}, "continuous"),
         ({"y": with_first(LABELS.astype(str).astype(object), None)}, "only strings"),
         ({"y": [np.nan, *map(str, LABELS[1:])]}, "NaN"),
+        ({"y": (np.nan, *map(str, LABELS[1:]))}, "NaN"),
         ({"sample_weight": LABELS}, "all rows of class 0"),
         ({"eval_set": [(X, LABELS + 1)]}, "the label 2"),
         ({"eval_set": [(X, LABELS.astype(str))]}, "the label '"),

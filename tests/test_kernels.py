@@ -9,7 +9,8 @@ from gpuboost._formulas import elementary
 from gpuboost._formulas.fixed_point import pack
 from gpuboost._formulas.losses import LOGISTIC
 from gpuboost._formulas.splits import BINS, MISSING_BIN
-from gpuboost._kernels.records import FEATURE_CELLS, Batch, Edges, Targets, Trees
+from gpuboost._kernels.cpu import CpuKernels
+from gpuboost._kernels.records import FEATURE_CELLS, Batch, Edges, Targets, Trees, upload
 from gpuboost._kernels.reference import ReferenceKernels
 from gpuboost._trees.grower import Grower, TreeSettings
 from tests.datasets import messy_features, target_for
@@ -39,7 +40,7 @@ def edges_of(X):
 def bin_on(kernels, X, edges, sources=None):
     sources = np.arange(len(edges)) if sources is None else sources
     backend = kernels.backend
-    return kernels.bin_columns(backend.asarray(X), Edges.of(backend, edges, sources))
+    return kernels.bin_columns(backend.asarray(X), upload(backend, Edges.of(edges, sources)))
 
 
 def used_histograms(work):
@@ -86,6 +87,11 @@ def test_formulas_give_the_same_bits(kernels, name):
     formula = getattr(elementary, name)
     result = kernels.apply(formula, kernels.backend.asarray(values))
     assert_same_bits(to_host(result), formula(values))
+
+
+def test_compiled_kernels_refuse_a_strided_array():
+    with pytest.raises(ValueError, match="contiguous"):
+        CpuKernels(1).apply(elementary.exp, np.zeros(8)[::2])
 
 
 def test_softmax(kernels):

@@ -11,7 +11,7 @@ from gpuboost._data.edges import SAMPLE_ROWS
 from gpuboost._kernels import open_kernels
 from gpuboost._kernels.records import FEATURE_CELLS
 from tests.datasets import messy_features, target_for
-from tests.platforms import assert_same_bits, assert_same_model, reference
+from tests.platforms import assert_same_bits, assert_same_model, reference, threads
 
 SAMPLING = {
     "subsample": 0.7,
@@ -102,3 +102,32 @@ def test_subnormal_features_are_kept_apart(platform):
         X = backend.asarray(X)
         predicted = gb.GBDTClassifier(n_estimators=2).fit(X, y).predict(X)
     np.testing.assert_array_equal(to_host(predicted), y)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_fits_give_the_same_bits_on_the_cpu(seed):
+    """Sizes lie around those of the tiles, vectors and blocks that the kernels work in."""
+    random = np.random.default_rng(seed)
+    rows = int(random.choice([4, 8, 32, 64, 256, 4096, 16384]) + random.integers(-1, 2))
+    features = int(random.choice([1, 4, 7, 8, 9, 31, 32, 33]))
+    X = messy_features(rows, features, seed, random.choice([np.float32, np.float64]))
+    X[:, random.integers(features)] = random.choice([np.nan, 0, np.inf])
+    X = np.asarray(X, order=random.choice(["C", "F"]))
+    classes = int(random.choice([0, 2, 3]))
+    y = np.arange(rows) % classes if classes else target_for(X) * 10.0 ** random.integers(-30, 30)
+    weight = random.lognormal(0, 4, rows) if random.random() < 0.5 else None
+    parameters = {
+        "n_estimators": 2,
+        "max_depth": random.choice([1, 3, 5]),
+        "max_bin": random.choice([2, 17, 49, 255, 256]),
+        **[{}, SAMPLING, PENALTIES, UNPENALISED][random.integers(4)],
+    }
+    kind = gb.GBDTClassifier if classes else gb.GBDTRegressor
+    results = []
+    for platform in (reference(), threads(int(random.integers(1, 6)))):
+        with platform:
+            model = kind(**parameters).fit(X, y, weight)
+            results.append((model, getattr(model, "predict_proba", model.predict)(X)))
+    (expected_model, expected_output), (model, output) = results
+    assert_same_model(model, expected_model)
+    assert_same_bits(output, expected_output)

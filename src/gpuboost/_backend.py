@@ -93,6 +93,8 @@ class Backend:
 
     def asarray(self, array: Array) -> Array:
         """Bring an array of any library here. One that is here already is not copied."""
+        if self.name == "numpy":
+            return to_host(array)
         if backend_of(array).name != self.name:
             array = to_host(array)
         return self.xp.asarray(array, device=self.device)

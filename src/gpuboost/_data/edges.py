@@ -16,7 +16,7 @@ from gpuboost._data.sums import scale_to_bits
 from gpuboost._formulas.random import FOR_BIN_EDGES, draw, draw_below
 from gpuboost._formulas.splits import BINS, MISSING_BIN
 from gpuboost._kernels.contract import Kernels
-from gpuboost._kernels.records import Edges
+from gpuboost._kernels.records import Edges, upload
 
 SAMPLE_ROWS = 1 << 15
 # Weights become integer masses. A weight of 1 is this mass, unless the largest would overflow.
@@ -62,7 +62,7 @@ def _rows_with_other_values(
     """A value is one of the levels if nudging them all down changes how many lie below it."""
     backend = kernels.backend
     nudged = np.nextafter(levels, -np.inf, out=levels.copy(), where=levels < np.inf)
-    both = [Edges.of(backend, values, features) for values in (levels, nudged)]
+    both = [upload(backend, Edges.of(values, features)) for values in (levels, nudged)]
     found = []
     for start, chunk in row_chunks(X, kernels.binning_cells // len(features)):
         bins, nudged_bins = (kernels.bin_columns(chunk, edges).matrix() for edges in both)

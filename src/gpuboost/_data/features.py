@@ -52,11 +52,22 @@ def _host_array(X: Any, name: str, training: bool) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
         floats = check_features(X.filled(0), name, training=training)
         return np.where(np.ma.getmaskarray(X), np.nan, floats)
-    if type(X) is np.ndarray and X.dtype in (np.float32, np.float64) and X.ndim == 2 and X.size:
-        return X
-    if nw.dependencies.is_into_dataframe(X):
+    is_plain = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size > 0
+    if is_plain and X.dtype in (np.float32, np.float64):
+        return np.asarray(X)
+    is_frame = nw.dependencies.is_into_dataframe(X)
+    if is_frame:
         _check_columns(nw.from_native(X, eager_only=True), name, training)
-    return check_array(X, dtype="numeric", ensure_all_finite=False, input_name=name)
+    array = check_array(X, dtype="numeric", ensure_all_finite=False, input_name=name)
+    if array.dtype == object:
+        array = array.astype(np.float64)
+    if training and not is_frame and array.dtype == np.float64:
+        # Lists and object arrays may have held integers.
+        large = np.isfinite(array) & (np.abs(array) >= _EXACT_INTEGERS)
+        originals = np.asarray(X, dtype=object) if large.any() else array
+        for column in np.flatnonzero(large.any(axis=0)):
+            _require_distinct(originals[large[:, column], column], f"Column {column} of {name}")
+    return array
 
 
 def _check_columns(frame: Any, name: str, training: bool) -> None:
@@ -66,7 +77,7 @@ def _check_columns(frame: Any, name: str, training: bool) -> None:
                 f"Column {column!r} of {name} has type {dtype}. Only numeric and boolean columns "
                 "are supported: encode it as numbers or drop it."
             )
-        if training and dtype in (nw.Int64, nw.UInt64):
+        if training and dtype in (nw.Int64, nw.UInt64, nw.Object):
             values = frame.get_column(column).drop_nulls().to_numpy()
             if len(values) > 0 and not _is_exact(values, values.astype(np.float64)):
                 _require_distinct(values, f"Column {column!r} of {name}")

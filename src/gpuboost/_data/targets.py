@@ -23,7 +23,7 @@ def _check_vector(values: Any, name: str, rows: int) -> Array:
         ):
             raise ValueError(f"{name} contains NaN or missing values. Drop those rows.")
         # NumPy would turn a NaN in a list of strings into the string "nan".
-        is_mixed = isinstance(values, list) and {str} < set(map(type, values))
+        is_mixed = isinstance(values, list | tuple) and {str} < set(map(type, values))
         values = np.asarray(values, dtype=object if is_mixed else None)
         if values.ndim == 2 and values.shape[1] == 1:
             values = column_or_1d(values, warn=True)
@@ -97,7 +97,8 @@ def find_classes(labels: Array) -> np.ndarray:
                 "Unknown label type: y must hold only strings or only whole numbers, with no NaN "
                 f"or None, got types {sorted({type(label).__name__ for label in distinct})}."
             )
-        return np.array(sorted(distinct), dtype=object)
+        classes = sorted(distinct)
+        return np.array(classes, dtype=object if isinstance(classes[0], str) else None)
     return np.sort(to_host(backend_of(labels).xp.unique_values(labels)))
 
 

@@ -16,7 +16,7 @@ from gpuboost._formulas.losses import Loss
 from gpuboost._formulas.primitives import to_float
 from gpuboost._formulas.random import FOR_TREES, draw
 from gpuboost._kernels.contract import Kernels
-from gpuboost._kernels.records import Edges, Targets
+from gpuboost._kernels.records import Edges, Targets, upload
 from gpuboost._trees.forest import Forest, GrownTree, constant_margins
 from gpuboost._trees.grower import Grower, TreeSettings
 
@@ -79,7 +79,7 @@ class _Booster:
         self._loss = settings.loss
         self._train = datasets[0]
         self._trees_key = draw(settings.seed, FOR_TREES)
-        device_edges = Edges.of(backend, edges, np.arange(len(edges)))
+        device_edges = upload(backend, Edges.of(edges, np.arange(len(edges))))
         self._columns = [kernels.bin_columns(data.X, device_edges) for data in datasets]
         self._margins = [constant_margins(backend, intercept, data.X.shape[0]) for data in datasets]
         self._loss_inputs: Array = self._margins[0]

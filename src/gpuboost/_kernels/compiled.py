@@ -49,15 +49,20 @@ def bind(function: Any, compile_callee: Callable[[Any], Any]) -> FunctionType:
     return with_names(function, names, cells)
 
 
-def pack(value: Any, address: Callable[[Array], int]) -> tuple[Signature, bytes]:
+def pack(
+    value: Any, address: Callable[[Array], int], strided: bool = False
+) -> tuple[Signature, bytes]:
     """Lay an argument out as a C struct of 8-byte fields: pointers, int64 and float64."""
     if isinstance(value, tuple):
-        signatures, parts = zip(*[pack(item, address) for item in value], strict=True)
+        strided = isinstance(value, Matrix)
+        signatures, parts = zip(*[pack(item, address, strided) for item in value], strict=True)
         return (type(value), *signatures), b"".join(parts)
     if isinstance(value, int):
         return int, struct.pack("q", value)
     if isinstance(value, float):
         return float, struct.pack("d", value)
+    if not (strided or value.flags.c_contiguous):
+        raise ValueError(f"A kernel needs a contiguous array, got strides {value.strides}.")
     return value.dtype, struct.pack("Q", address(value))
 
 

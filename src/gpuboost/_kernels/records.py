@@ -4,7 +4,7 @@ A record holds flat arrays, ints and floats only, so that it can be handed to co
 struct of pointers and numbers. All kernel sets use these layouts.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,11 @@ GRADIENT, HESSIAN, SAMPLED_ROWS = 0, 1, 2
 """Positions in a histogram bin and in the short arrays of `Gradients`."""
 
 
+def upload(backend: Backend, record: Any) -> Any:
+    """Return a host record with its arrays on the backend."""
+    return record._make(backend.asarray(x) if isinstance(x, np.ndarray) else x for x in record)
+
+
 class Edges(NamedTuple):
     """How to bin. A value's bin is the number of its feature's edges that lie below it."""
 
@@ -29,11 +34,10 @@ class Edges(NamedTuple):
     features: int
 
     @classmethod
-    def of(cls, backend: Backend, values: np.ndarray, sources: np.ndarray) -> "Edges":
-        """Upload host arrays [feature, BINS] and [feature]."""
-        flat, sources = values.reshape(-1), sources.astype(np.int32)
-        counts = np.minimum(np.argmax(values == np.inf, axis=1) + 1, MISSING_BIN).astype(np.int32)
-        return cls._make([*map(backend.asarray, (flat, sources, counts)), len(values)])
+    def of(cls, values: np.ndarray, sources: np.ndarray) -> "Edges":
+        """Make a record on the host from arrays [feature, BINS] and [feature]."""
+        counts = np.minimum(np.argmax(values == np.inf, axis=1) + 1, MISSING_BIN)
+        return cls(values.ravel(), sources.astype(np.int32), counts.astype(np.int32), len(values))
 
 
 class Columns(NamedTuple):

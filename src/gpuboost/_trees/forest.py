@@ -11,7 +11,7 @@ from gpuboost._backend import Array, Backend, backend_of
 from gpuboost._data.features import row_chunks
 from gpuboost._formulas.splits import BINS, LAST_BIN
 from gpuboost._kernels.contract import Kernels
-from gpuboost._kernels.records import Edges, Trees
+from gpuboost._kernels.records import Edges, Trees, upload
 
 
 class GrownTree(NamedTuple):
@@ -49,7 +49,7 @@ class Forest:
         return cls(intercept, roots, feature, threshold, missing_left, left, value, gain, cover)
 
     @cached_property
-    def _binned(self) -> tuple[np.ndarray, np.ndarray, Trees]:
+    def _binned(self) -> tuple[Edges, Trees]:
         """The trees over bins whose edges are just the thresholds in use, which are often few."""
         sources, feature = np.unique(self.feature, return_inverse=True)
         edges = np.full((len(sources), BINS), np.inf)
@@ -61,14 +61,12 @@ class Forest:
         bins[self.threshold == np.inf] = LAST_BIN
         splits = (feature.astype(np.int32), bins, self.missing_left, self.left)
         trees = Trees(self.roots, *splits, self.value, len(self.roots) - 1)
-        return edges, sources, trees
+        return Edges.of(edges, sources), trees
 
     def margins(self, kernels: Kernels, X: Array) -> Array:
         """Return float64 [output, row] on the kernels' backend, for ``X`` on any backend."""
         backend = kernels.backend
-        values, sources, trees = self._binned
-        edges = Edges.of(backend, values, sources)
-        trees = Trees._make([*map(backend.asarray, trees[:-1]), trees.total])
+        edges, trees = (upload(backend, record) for record in self._binned)
         # Only the features in use are binned, but all of them are moved.
         width = edges.features if backend_of(X).name == backend.name else X.shape[1]
         chunks = []

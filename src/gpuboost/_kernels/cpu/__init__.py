@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuboost._backend import HOST, Array
 from gpuboost._formulas.losses import Loss
+from gpuboost._formulas.splits import BINS
 from gpuboost._kernels.compiled import CompiledKernels, Matrix, pack, pieces
 from gpuboost._kernels.contract import Item, Result
 from gpuboost._kernels.cpu import binning, gradients, histograms, partition, splits, traversal
@@ -113,7 +114,11 @@ class CpuKernels(CompiledKernels[_Launch]):
         stride = pieces(len(X), traversal.STEP_ROWS) * traversal.STEP_ROWS + CACHE_LINE
         bins = _aligned_bytes(edges.features * stride, np.empty)
         columns = Columns(bins, edges.bin_counts, stride, len(X), edges.features)
-        edges = edges._replace(values=_round_down(edges.values, X.dtype))
+        # The kernel compares in one dtype, so convert whichever side is smaller.
+        if len(X) < BINS:
+            X = X.astype(np.float64, copy=False)
+        else:
+            edges = edges._replace(values=_round_down(edges.values, X.dtype))
         self._launch(binning.bin_columns, 4 * len(X) * edges.features, _matrix(X), edges, columns)
         return columns
 

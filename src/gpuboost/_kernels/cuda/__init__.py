@@ -35,8 +35,8 @@ def _unsigned(array: Array) -> Array:
     return array.view(np.uint64)
 
 
-def _with_bits(X: Array) -> tuple[Matrix, Array]:
-    return Matrix.of(X), X.view(f"i{X.itemsize}")
+def _with_bits(X: Array) -> tuple[Matrix, Matrix]:
+    return Matrix.of(X), Matrix.of(X.view(f"i{X.itemsize}"))
 
 
 class CudaKernels(CompiledKernels[Launch]):

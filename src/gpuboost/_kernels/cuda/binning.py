@@ -15,18 +15,18 @@ ROW_WORDS = BLOCK_FEATURES // WORD_BINS
 _BIN_BITS = 8
 
 
-def _read(X: Matrix, bits: Array, row: int, column: int) -> float:
+def _read(X: Matrix, bits: Matrix, row: int, column: int) -> float:
     """Widen exactly. CuPy makes float32 subnormals read as zero, so rebuild them from ``bits``."""
     index = row * X.row_step + column * X.column_step
     value = float(X.values[index])
     if value == 0.0:
-        size = float(bits[index] & FLOAT32_MANTISSA) * FLOAT32_UNIT
-        value = -size if bits[index] < 0 else size
+        size = float(bits.values[index] & FLOAT32_MANTISSA) * FLOAT32_UNIT
+        value = -size if bits.values[index] < 0 else size
     return value
 
 
 def gather_columns(
-    X: Matrix, bits: Array, rows: Array, size: int, features: Array, count: int, out: Array
+    X: Matrix, bits: Matrix, rows: Array, size: int, features: Array, count: int, out: Array
 ) -> None:
     """``out`` is [count, size]."""
     for cell in range(grid_thread(), count * size, grid_threads()):
@@ -34,7 +34,7 @@ def gather_columns(
         out[cell] = _read(X, bits, rows[cell - feature * size], features[feature])
 
 
-def bin_columns(X: Matrix, bits: Array, edges: Edges, columns: Columns, blocks: int) -> None:
+def bin_columns(X: Matrix, bits: Matrix, edges: Edges, columns: Columns, blocks: int) -> None:
     """A thread bins one row of a feature block, so a warp searches one feature's edges at once."""
     for item in range(grid_thread(), blocks * X.rows, grid_threads()):
         block = quotient(item, X.rows)

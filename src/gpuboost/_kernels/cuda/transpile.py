@@ -62,8 +62,8 @@ def _device_function(function: Any) -> Any:
 class _Struct(_cuda_types.TypeBase):
     """A record. The transpiler reads a field by calling the type's method of that name."""
 
-    def __init__(self, kind: Any, field_types: list[Any]) -> None:
-        self._name = kind.__name__
+    def __init__(self, name: str, kind: Any, field_types: list[Any]) -> None:
+        self._name = name
         fields = dict(zip(kind._fields, field_types, strict=True))
         members = " ".join(f"{ctype} {field};" for field, ctype in fields.items())
         self.declaration = f"struct {self._name} {{ {members} }};"
@@ -78,9 +78,10 @@ class _Struct(_cuda_types.TypeBase):
         return self._name
 
 
-def _cuda_type(signature: Signature) -> Any:
+def _cuda_type(signature: Signature, position: int = 0) -> Any:
     if isinstance(signature, tuple):
-        return _Struct(signature[0], [_cuda_type(item) for item in signature[1:]])
+        kind, *items = signature
+        return _Struct(f"{kind.__name__}{position}", kind, [_cuda_type(item) for item in items])
     if isinstance(signature, np.dtype):
         return _cuda_types.Ptr(_cuda_types.Scalar(signature))
     return _cuda_types.Scalar(np.int64 if signature is int else np.float64)
@@ -89,7 +90,7 @@ def _cuda_type(signature: Signature) -> Any:
 @cache
 def transpile(kernel: Any, signatures: tuple[Signature, ...], threads: int) -> Source:
     """``RawKernel`` checks no types, so each combination of them gets source of its own."""
-    types = [_cuda_type(signature) for signature in signatures]
+    types = [_cuda_type(signature, position) for position, signature in enumerate(signatures)]
     attributes = [
         'extern "C"',
         "__global__",
