@@ -15,6 +15,7 @@ import gpuboost as gb
 from gpuboost import _backend
 from gpuboost.__main__ import main
 from gpuboost._backend import HOST, choose_backend, gpu_backend
+from gpuboost._kernels.cpu import CpuKernels
 from tests.datasets import messy_features, target_for
 from tests.platforms import assert_same_bits, assert_same_model, has_gpu, strict
 
@@ -200,6 +201,52 @@ def test_the_gpu_takes_host_input_and_answers_on_the_host():
     assert model.predict(gpu_backend().asarray(X)).device == gpu_backend().device
 
 
+@pytest.mark.gpu
+@pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
+def test_a_fit_stays_on_the_callers_stream():
+    import cupy
+
+    stream = cupy.cuda.Stream(non_blocking=True).use()
+    try:
+        assert_same_model(fit(backend="cupy"), fit())
+        assert cupy.cuda.get_current_stream() == stream
+    finally:
+        cupy.cuda.Stream.null.use()
+
+
+def test_no_column_of_a_device_input_reaches_the_host(monkeypatch):
+    rows, sizes = 5000, []
+    X = messy_features(rows, 3)
+    with strict() as backend:
+        X, y, weight = map(backend.asarray, (X, target_for(X, 3), np.linspace(0, 1, rows)))
+        export = type(X).__dlpack__
+
+        def recorded(array, **options):
+            sizes.append(array.size)
+            return export(array, **options)
+
+        monkeypatch.setattr(type(X), "__dlpack__", recorded)
+        model = gb.GBDTClassifier(n_estimators=1, max_depth=2, eval_metric=["auc", "mlogloss"])
+        model.fit(X, y, weight, eval_set=[(X, y)]).predict(X)
+    assert 0 < max(sizes) < rows / 5
+
+
+def test_prediction_moves_input_in_bounded_chunks(monkeypatch):
+    """The model uses one feature of many, and the chunks must be sized by all of them."""
+    model, moved = fit(n_estimators=1, max_depth=1).set_params(backend="numpy"), []
+    bin_columns = CpuKernels.bin_columns
+
+    def recorded(kernels, chunk, edges):
+        moved.append(chunk.size)
+        return bin_columns(kernels, chunk, edges)
+
+    monkeypatch.setattr(CpuKernels, "bin_columns", recorded)
+    monkeypatch.setattr(CpuKernels, "binning_cells", 800)
+    with strict() as backend:
+        model.predict(backend.asarray(X))
+    assert max(moved) == 800
+
+
 def test_importing_loads_neither_cupy_nor_numba():
     code = "import sys, gpuboost; sys.exit('cupy' in sys.modules or 'numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
@@ -212,8 +259,6 @@ def test_the_self_check_reports_agreement(capsys):
 
 
 def test_the_self_check_notices_a_wrong_kernel(capsys, monkeypatch):
-    from gpuboost._kernels.cpu import CpuKernels
-
     monkeypatch.setattr(CpuKernels, "partition", lambda *_: None)
     assert main() == 1
     assert "DIFFER" in capsys.readouterr().out

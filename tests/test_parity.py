@@ -95,12 +95,12 @@ def test_memory_budgets_do_not_change_the_model(platform, monkeypatch, case, slo
     assert_matches_reference(case, *result)
 
 
-def test_subnormal_features_are_kept_apart(platform):
+def test_subnormal_features_and_weights_are_not_read_as_zero(platform):
     y = np.arange(60) % 3
     X = ((y - 1) * 1e-42).astype(np.float32)[:, None]
     with platform() as backend:
-        X = backend.asarray(X)
-        predicted = gb.GBDTClassifier(n_estimators=2).fit(X, y).predict(X)
+        X, weight = backend.asarray(X), backend.asarray(np.full(60, 1e-42, np.float32))
+        predicted = gb.GBDTClassifier(n_estimators=2).fit(X, y, weight).predict(X)
     np.testing.assert_array_equal(to_host(predicted), y)
 
 

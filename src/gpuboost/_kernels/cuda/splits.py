@@ -149,7 +149,7 @@ def choose_splits(
             best = maximum(best, gains[feature])
         cutoff = warp_max(best) * TIE_FACTOR
         winner = lane()
-        while winner < rules.features and gains[min(winner, rules.features - 1)] < cutoff:
+        while winner < rules.features and gains[winner] < cutoff:
             winner += WARP
         winner = warp_min(winner)
         jit.syncwarp()
