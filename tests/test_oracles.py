@@ -107,8 +107,20 @@ def test_a_softmax_round_is_the_newton_step():
     X, y = np.repeat([[0.0], [1.0]], 6, axis=0), np.array([0, 0, 0, 0, 1, 2, 0, 1, 1, 1, 2, 2])
     model = gb.GBDTClassifier(n_estimators=1, learning_rate=1, reg_lambda=0, min_child_weight=0)
     prior, local = np.bincount(y) / 12, np.bincount(y[:6]) / 6
-    expected = np.log(prior) + (local - prior) / (2 * prior * (1 - prior))
+    expected = np.log(prior) + (local - prior) / (local * (1 - prior) + (1 - local) * prior)
     np.testing.assert_allclose(model.fit(X, y).decision_function(X[:1])[0], expected, atol=1e-8)
+
+
+def test_softmax_agrees_with_xgboost():
+    xgboost = pytest.importorskip("xgboost", "3.5", reason="older ones use another hessian")
+    X, signal, weight = few_valued(3000, 2, 0.15)
+    ours, theirs = (
+        kind(n_estimators=10, max_depth=3).fit(
+            X, np.digitize(signal, [-0.5, 0.5]), sample_weight=weight
+        )
+        for kind in (gb.GBDTClassifier, xgboost.XGBClassifier)
+    )
+    assert np.allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
 
 
 def test_multiclass_learns_digits():
