@@ -64,17 +64,24 @@ def bin_columns(task: int, tasks: int, X: Matrix, edges: Edges, columns: Columns
             own_edges = advance(edges.values, feature * BINS)
             bins = advance(columns.bins, feature * columns.stride + first)
             prefetch(bins, _TILE_ROWS)
+            _fetch_ahead(X, first + _TILE_ROWS, source)
             if own_edges[_FEW_EDGES] == np.inf:
                 _count_edges(values, own_edges, bins)
             else:
                 _search_edges(values, own_edges, bins)
 
 
+def _fetch_ahead(X: Matrix, first: int, column: int) -> None:
+    """Fetch one column's share of a tile, in the order of memory. Larger bursts would stall."""
+    step = _TILE_ROWS if X.column_step == 1 else X.column_step
+    values = advance(X.values, first * X.row_step + column * step)
+    for cell in range(0, _TILE_ROWS, SQUARE):
+        prefetch(values, cell)
+
+
 def _copy_column(X: Matrix, first: int, column: int, tile: Array) -> None:
     values = advance(X.values, first * X.row_step + column * X.column_step)
     size = min(_TILE_ROWS, X.rows - first)
-    for row in range(_TILE_ROWS, 2 * _TILE_ROWS, SQUARE):
-        prefetch(values, row * X.row_step)
     for row in range(size):
         tile[row] = values[row * X.row_step]
     for row in range(size, _TILE_ROWS):
@@ -83,12 +90,8 @@ def _copy_column(X: Matrix, first: int, column: int, tile: Array) -> None:
 
 def _transpose_columns(X: Matrix, first: int, column: int, tile: Array) -> None:
     """Fill ``tile`` [column, row] from `SQUARE` adjacent columns."""
-    # As much of the next tile is fetched, but in the order of memory.
-    upcoming = advance(X.values, (first + _TILE_ROWS) * X.row_step + column * _TILE_ROWS)
     for row in range(0, _TILE_ROWS, SQUARE):
         values = advance(X.values, (first + row) * X.row_step + column)
-        for ahead in range(SQUARE):
-            prefetch(upcoming, (row + ahead) * SQUARE)
         transpose_square(values, X.row_step, advance(tile, row), _TILE_ROWS)
 
 
