@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from benchmarks import report
-from benchmarks.contenders import CONTENDERS
+from benchmarks.contenders import FAMILIES, contenders
 from benchmarks.measure import measure
 from benchmarks.workloads import parquet_task
 
@@ -25,7 +25,8 @@ SHAPES = {
 
 def parse_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--device", choices=list(CONTENDERS), default="cpu")
+    parser.add_argument("--device", choices=list(SHAPES), default="cpu")
+    parser.add_argument("--families", nargs="+", choices=list(FAMILIES), default=["gbdt"])
     parser.add_argument("--shapes", nargs="*", help="such as 100kx28 or 1Mx28-nan-f64-regression")
     parser.add_argument("--data", type=Path, help="a folder of Parquet files with a target column")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
@@ -44,7 +45,7 @@ def in_fresh_process(*arguments):
         try:
             return pool.submit(measure, *arguments).result()
         except Exception as error:
-            print(f"{arguments[1]} failed on {arguments[0]}: {error!r}", file=sys.stderr)
+            print(f"{arguments[2]} failed on {arguments[1]}: {error!r}", file=sys.stderr)
             return {"error": repr(error)}
 
 
@@ -59,11 +60,11 @@ def main():
     rows = {}
     record = {**report.environment(options.device), **settings, "workloads": rows}
     print(report.HEADER)
-    for name, place in product(names, places):
-        title = report.label(name, place)
+    for family, name, place in product(options.families, names, places):
+        title = report.label(family, name, place)
         rows[title] = {
-            contender: in_fresh_process(name, contender, place, options)
-            for contender in CONTENDERS[options.device]
+            contender: in_fresh_process(family, name, contender, place, options)
+            for contender in contenders(family, options.device)
         }
         print(report.table_row(title, rows[title]), flush=True)
         # Written after every workload, so that a run that is cut short leaves its results.

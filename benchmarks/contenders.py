@@ -1,5 +1,7 @@
-"""Each library at matched settings: 100 rounds, depth 6, rate 0.1, L2 penalty 1, 255 or 256 bins.
+"""Each library at matched settings.
 
+GBDT has 100 rounds, depth 6, rate 0.1, L2 penalty 1, and 255 or 256 bins. The other families have
+scikit-learn's defaults, and 100 members where they have any.
 A contender takes a workload and a thread count, trains, and returns its prediction function.
 Peers use their native interfaces, which are their fastest.
 """
@@ -9,6 +11,15 @@ from functools import partial
 import numpy as np
 
 ROUNDS, DEPTH, RATE = 100, 6, 0.1
+FAMILIES = {
+    "gbdt": "GBDT",
+    "stump": "DecisionStump",
+    "tree": "DecisionTree",
+    "adaboost": "AdaBoost",
+    "bagging": "Bagging",
+    "forest": "RandomForest",
+    "extra-trees": "ExtraTrees",
+}
 
 
 def _classes(data):
@@ -77,7 +88,47 @@ def scikit_learn(data, threads):
     return _predictor(model, data)
 
 
-CONTENDERS = {
+def _like_scikit_learn(model, data, threads):
+    wanted = {"n_estimators": ROUNDS, "n_jobs": threads, "random_state": 0}
+    model.set_params(**{name: wanted[name] for name in wanted.keys() & model.get_params()})
+    return _predictor(model, data)
+
+
+def _class_name(family, data):
+    return FAMILIES[family] + ("Regressor" if data.task == "regression" else "Classifier")
+
+
+def gpuboost_family(data, threads, family, backend):
+    import gpuboost as gb
+
+    model = getattr(gb, _class_name(family, data))(backend=backend)
+    if family == "stump" and data.task != "regression":
+        model.set_params(criterion="gini")
+    return _like_scikit_learn(model, data, threads)
+
+
+def scikit_learn_family(data, threads, family):
+    """It runs on the host, so beside a GPU it stands for what a user would otherwise do."""
+    from sklearn import ensemble, tree
+
+    name = _class_name(family, data).replace("Stump", "Tree")
+    model = getattr(tree if "Decision" in name else ensemble, name)()
+    if family == "stump":
+        model.set_params(max_depth=1)
+    return _like_scikit_learn(model, data, threads)
+
+
+def contenders(family, device):
+    if family == "gbdt":
+        return _GBDT[device]
+    backend = "cupy" if device == "cuda" else "numpy"
+    return {
+        "gpuboost": partial(gpuboost_family, family=family, backend=backend),
+        "scikit-learn": partial(scikit_learn_family, family=family),
+    }
+
+
+_GBDT = {
     "cpu": {
         "gpuboost": gpuboost,
         "xgboost": xgboost,

@@ -11,7 +11,7 @@ import psutil
 PACKAGES = ("gpuboost", "numpy", "numba", "cupy", "xgboost", "lightgbm", "scikit-learn")
 HEADER = (
     "| Workload | Fit, s | Fit ratio | Predict, ms | Predict ratio "
-    "| Peak MB (xgboost) | Test loss (xgboost) |\n|---|---|---|---|---|---|---|"
+    "| Peak MB (peer) | Test loss (peer) |\n|---|---|---|---|---|---|---|"
 )
 
 
@@ -37,16 +37,17 @@ def environment(device):
     return facts
 
 
-def label(name, input_place):
-    return Path(name).stem + (", device input" if input_place == "device" else "")
+def label(family, name, input_place):
+    prefix = "" if family == "gbdt" else f"{family} "
+    return prefix + Path(name).stem + (", device input" if input_place == "device" else "")
 
 
 def table_row(title, results):
-    """Ratios are the fastest peer's time over ours."""
+    """Ratios are the fastest peer's time over ours. Brackets hold xgboost or scikit-learn."""
     failed = [name for name, result in results.items() if "error" in result]
     if failed:
         return f"| {title} | failed: {', '.join(failed)} | | | | | |"
-    ours, xgboost = results["gpuboost"], results["xgboost"]
+    ours, peer = results["gpuboost"], results.get("xgboost") or results["scikit-learn"]
     peers = {name: result for name, result in results.items() if name != "gpuboost"}
 
     def ratio(key):
@@ -56,6 +57,6 @@ def table_row(title, results):
     return (
         f"| {title} | {ours['fit_s']:.3f} | {ratio('fit_s')} "
         f"| {ours['predict_s'] * 1000:.1f} | {ratio('predict_s')} "
-        f"| {ours['peak_mb']:.0f} ({xgboost['peak_mb']:.0f}) "
-        f"| {ours['loss']:.5g} ({xgboost['loss']:.5g}) |"
+        f"| {ours['peak_mb']:.0f} ({peer['peak_mb']:.0f}) "
+        f"| {ours['loss']:.5g} ({peer['loss']:.5g}) |"
     )

@@ -36,11 +36,13 @@ step self-check 60 "$python" -m gpuboost
 step tests 110 "$python" -m pytest -q --require-gpu -m gpu -k "not cupy-reference"
 for tool in memcheck racecheck initcheck synccheck; do
     step "$tool" 30 compute-sanitizer --tool "$tool" --error-exitcode 1 \
-        "$python" -m pytest -q --require-gpu tests/test_parity.py \
-        -k "same_bits and cuda and (multiclass or wide or large)"
+        "$python" -m pytest -q --require-gpu tests/test_parity.py tests/test_ensemble_parity.py \
+        -k "same_bits and cuda and (multiclass or wide or large or forest or regressor)"
 done
-step benchmark 220 "$python" -m benchmarks --device cuda --repeats 2 \
+step benchmark 170 "$python" -m benchmarks --device cuda --repeats 2 \
     --output "$results/benchmark.json"
+step families 60 "$python" -m benchmarks --device cuda --repeats 1 --shapes 20kx28 \
+    --families stump tree adaboost bagging forest extra-trees --output "$results/families.json"
 # Last, because CuPy compiles a kernel for every operation that these use.
 step reference-tests 120 "$python" -m pytest -q --require-gpu -k cupy-reference
 

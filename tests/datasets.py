@@ -23,3 +23,8 @@ def target_for(X, classes=0, seed=0):
     if classes == 0:
         return y
     return np.digitize(y, np.quantile(y, np.arange(1, classes) / classes))
+
+
+def few_valued_features(rows, features, seed=0):
+    """Columns with fewer distinct values than bins, so that binning loses nothing."""
+    return np.round(np.random.default_rng(seed).standard_normal((rows, features)) * 16) / 16

@@ -32,7 +32,9 @@ def reference():
 @contextmanager
 def threads(count):
     """Use this many threads even on the least work."""
-    with patch.multiple(cpu, _TASK_CELLS=1, _TEAM_CELLS=1, thread_count=lambda _: count):
+    with patch.multiple(
+        cpu, _TASK_CELLS=1, _TEAM_CELLS=1, thread_count=lambda jobs: 1 if jobs == 1 else count
+    ):
         yield HOST
 
 

@@ -30,13 +30,19 @@ def launches():
     device = emulated_device()
     for classes, dtype in [(0, np.float64), (2, np.float32), (3, np.float32)]:
         fit_on(device, classes, dtype, n_estimators=1, max_depth=2)
+    X = messy_features(40, 4)
+    with emulated(device):
+        for criterion in ("gini", "entropy"):
+            forest = gb.RandomForestClassifier(1, criterion=criterion, max_depth=1)
+            forest.fit(X, target_for(X, 2)).predict_log_proba(X)
+        gb.AdaBoostClassifier(gb.DecisionStumpClassifier(), n_estimators=2).fit(X, target_for(X, 2))
     return {launch.source: launch for launch in device.launches}.values()
 
 
 def test_the_fits_reach_every_kernel(launches):
     from gpuboost._kernels import cuda
 
-    modules = "binning|gradients|histograms|partition|splits|traversal"
+    modules = "binning|gradients|histograms|partition|sampling|search|splits|traversal|weighing"
     with open(cuda.__file__) as host_code:
         launched = set(re.findall(rf"[( ](?:{modules})\.([a-z_]+)[,(]", host_code.read()))
     assert {launch.source.name for launch in launches} == launched
@@ -61,7 +67,7 @@ def test_a_tree_is_one_replay_with_launches_by_level_and_not_by_node():
         fit_on(device, 2, n_estimators=2, max_depth=depth)
         assert device.replays == 2
         counts.append(len(device.launches))
-    assert np.diff(counts).tolist() == [2 * 6, 2 * 6 * 3]
+    assert np.diff(counts).tolist() == [2 * 7, 2 * 7 * 3]
 
 
 def test_learners_do_not_read_from_the_device_inside_a_tree():
@@ -80,7 +86,9 @@ def test_learners_do_not_read_from_the_device_inside_a_tree():
             return read
 
         stages = "measure_gradients round_gradients fill_root build_histograms find_splits"
-        idle = dict.fromkeys(f"{stages} add_children partition add_trees".split(), lambda *_: None)
+        idle = dict.fromkeys(
+            f"{stages} add_children value_children partition add_trees".split(), lambda *_: None
+        )
         # An idle kernel set leaves only the learner's own reads. The root stays a leaf.
         idle["fill_root"] = lambda _, work: work.tree.roots.__setitem__(1, 1)
         with strict() as backend, patch.multiple(ReferenceKernels, **idle):

@@ -36,7 +36,17 @@ def test_scikit_learn_conventions(estimator, check):
 
 
 def test_public_names():
-    expected = {"GBDTClassifier", "GBDTRegressor", "config_context", "get_config", "set_config"}
+    families = [
+        "AdaBoost",
+        "Bagging",
+        "DecisionStump",
+        "DecisionTree",
+        "ExtraTrees",
+        "GBDT",
+        "RandomForest",
+    ]
+    expected = {family + task for family in families for task in ("Classifier", "Regressor")}
+    expected |= {"config_context", "get_config", "set_config"}
     assert {name for name in dir(gb) if not name.startswith("_")} == set(gb.__all__) == expected
 
 

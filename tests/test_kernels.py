@@ -12,12 +12,12 @@ from gpuboost._formulas.splits import BINS, MISSING_BIN
 from gpuboost._kernels.cpu import CpuKernels
 from gpuboost._kernels.records import FEATURE_CELLS, Batch, Edges, Targets, Trees, upload
 from gpuboost._kernels.reference import ReferenceKernels
-from gpuboost._trees.grower import Grower, TreeSettings
+from gpuboost._trees.newton import NewtonSearch, NewtonSettings
 from tests.datasets import messy_features, target_for
 from tests.platforms import assert_same_bits
 
 REFERENCE = ReferenceKernels(HOST)
-SETTINGS = TreeSettings(4, 0.3, 0.1, 1.0, 0.05, 2.0, 0.8, 0.9, 0.9, 0.9)
+SETTINGS = NewtonSettings(4, 0.3, 0.1, 1.0, 0.05, 2.0, 0.8, 0.9, 0.9, 0.9)
 LAYOUTS = {
     "rows": lambda X: X,
     "columns": lambda X: X.T,
@@ -46,7 +46,7 @@ def bin_on(kernels, X, edges, sources=None):
 def used_histograms(work):
     """Return [slot, feature, bin, 2], with zeros for the bins that no value can fall in."""
     counts, bins = to_host(work.columns.bin_counts), np.arange(BINS)
-    cells = to_host(work.growth.histograms).reshape(-1, len(counts), FEATURE_CELLS // 2, 2)
+    cells = to_host(work.gradients.histograms).reshape(-1, len(counts), FEATURE_CELLS // 2, 2)
     return cells[:, :, :BINS] * ((bins < counts[:, None]) | (bins == MISSING_BIN))[:, :, None]
 
 
@@ -110,7 +110,7 @@ def test_histograms_are_exact_past_32_bits(kernels, gradients, mean_bits):
     random = np.random.default_rng(0)
     X = messy_features(rows, features)
     columns = bin_on(kernels, X, edges_of(X))
-    work = Grower(kernels, columns, SETTINGS).work
+    work = NewtonSearch(kernels, columns, SETTINGS).work
     work = work._replace(rules=work.rules._replace(mean_bits=mean_bits))
     gradient = {
         "small": random.integers(-(2**21), 2**21, rows),
@@ -136,9 +136,9 @@ def growth_steps(kernels):
     random = np.random.default_rng(0)
     arrays = (random.normal(size=5000), target_for(X, 2).astype(np.uint8), random.random(5000) * 9)
     targets = Targets(*map(kernels.backend.asarray, arrays), True)
-    grower = Grower(kernels, bin_on(kernels, X, edges_of(X)), SETTINGS)
-    grower.set_key(77)
-    work = grower.work._replace(rules=grower.work.rules._replace(mean_bits=19))
+    search = NewtonSearch(kernels, bin_on(kernels, X, edges_of(X)), SETTINGS)
+    search.set_key(77)
+    work = search.work._replace(rules=search.work.rules._replace(mean_bits=19))
     gradients, growth = work.gradients, work.growth
 
     def rows_by_node(depth):
@@ -152,18 +152,21 @@ def growth_steps(kernels):
     kernels.round_gradients(work, LOGISTIC, targets)
     yield "round_gradients", [gradients.pairs, gradients.totals]
     kernels.fill_root(work)
-    yield "fill_root", [gradients.pairs, gradients.scales, growth.gradient, *rows_by_node(0)]
+    yield "fill_root", [gradients.pairs, gradients.scales, gradients.gradient, *rows_by_node(0)]
     for depth in range(SETTINGS.max_depth):
         batch = Batch(depth, 0, 1 << depth, min(depth, 1))
         kernels.build_histograms(work, batch)
         first, stop = (to_host(growth.level_starts)[depth : depth + 2] + 1) // 2
         yield "build_histograms", [used_histograms(work)[first:stop]]
         kernels.find_splits(work, batch)
-        yield "find_splits", [growth.left_hessian, growth.slot]
-        kernels.add_children(work, depth)
-        yield "add_children", [*work.tree[:-1], growth.gain, growth.cover, growth.hessian]
-        kernels.partition(work, depth)
+        yield "find_splits", [work.tree.left, gradients.slot]
+        kernels.add_children(work.tree, growth)
+        yield "add_children", [*work.tree[:5], growth.gain]
+        kernels.partition(work.columns, work.tree, growth)
         yield "partition", rows_by_node(depth + 1)
+        kernels.value_children(work)
+        values = work.tree.value[: int(work.tree.roots[1])]
+        yield "value_children", [values, growth.cover, gradients.hessian]
     assert int(work.tree.roots[1]) > 20
 
 

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from gpuboost._backend import Array, Backend
+import numpy as np
+
+from gpuboost._backend import Array, Backend, to_host
 from gpuboost._data.sums import exact_sum
 
 # Below this mean, weights are taken for shares of a whole and not for counts of rows.
@@ -11,8 +13,10 @@ _LEAST_MEAN_WEIGHT = 0.25
 
 class Dataset(NamedTuple):
     X: Array  # float32 or float64 [row, feature]
-    targets: Array  # [output, row]: float64, or uint8 marking each class
+    targets: Array  # [output, row]: float64 values or numbers of classes, or uint8 marks of classes
     weight: Array | None  # float64 [row], all positive
+    kept: Array | None = None  # int64 [row]: its place among the rows given, if any were dropped
+    dropped: int = 0
 
 
 def make_dataset(backend: Backend, X: Array, targets: Array, weight: Array | None) -> Dataset:
@@ -25,10 +29,20 @@ def make_dataset(backend: Backend, X: Array, targets: Array, weight: Array | Non
     if weight is None:
         return Dataset(X, targets, None)
     xp = backend.xp
-    weight = backend.asarray(weight)
+    weight, kept, given = backend.asarray(weight), None, X.shape[0]
     if bool(xp.any(weight == 0)):
         (kept,) = xp.nonzero(weight)
         X, targets = xp.take(X, kept, axis=0), xp.take(targets, kept, axis=1)
         weight = xp.take(weight, kept)
     mean = exact_sum(weight) / weight.shape[0]
-    return Dataset(X, targets, weight / mean if mean < _LEAST_MEAN_WEIGHT else weight)
+    weight = weight / mean if mean < _LEAST_MEAN_WEIGHT else weight
+    return Dataset(X, targets, weight, kept, given - X.shape[0])
+
+
+def with_dropped_rows(values: Array, data: Dataset, fill: float) -> np.ndarray:
+    """Spread values [..., row] over all the rows that were given, on the host."""
+    if data.kept is None:
+        return to_host(values)
+    spread = np.full((*values.shape[:-1], values.shape[-1] + data.dropped), fill)
+    spread[..., to_host(data.kept)] = to_host(values)
+    return spread

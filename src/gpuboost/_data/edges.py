@@ -113,7 +113,7 @@ def _chunk_edges(
         to_host(xp.take(runs.values, at)).reshape(cuts.shape) for at in (positions, following)
     )
     runs_left = to_host(runs.stop[:, None] - cuts)
-    middles = np.where(runs_left > 1, _midpoints(low, high), np.inf)
+    middles = np.where(runs_left > 1, midpoints(low, high), np.inf)
     middles[:, 1:][middles[:, 1:] == middles[:, :-1]] = np.inf
     edges, levels = np.full((2, len(features), BINS), np.inf)
     edges[:, : bins - 1] = np.sort(middles)
@@ -182,7 +182,7 @@ def _capped_mass_before(backend: Backend, runs: _Runs, bins: int) -> Array:
         cap = xp.minimum(cap, new_cap)
 
 
-def _midpoints(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def midpoints(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Return thresholds with low <= threshold < high, also for neighbours and infinities."""
     with np.errstate(invalid="ignore"):
         middle = low / 2 + high / 2

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from gpuboost._backend import HOST, Array, backend_of
+from gpuboost._formulas.impurity import MAX_FEATURES
 
 # Row indices are int32, and so are the indices of up to twice as many nodes.
 MAX_ROWS = (1 << 30) - 1
@@ -27,6 +28,8 @@ def check_features(X: Any, name: str, *, training: bool) -> Array:
         raise ValueError(f"{name} must be 2-D with at least one row and column, got {X.shape}.")
     if X.shape[0] > MAX_ROWS:
         raise ValueError(f"{name} has {X.shape[0]:,} rows, and the limit is {MAX_ROWS:,}.")
+    if X.shape[1] > MAX_FEATURES:
+        raise ValueError(f"{name} has {X.shape[1]:,} columns, and the limit is {MAX_FEATURES:,}.")
     xp = backend.xp
     if X.dtype in (xp.float32, xp.float64):
         return X

@@ -30,6 +30,20 @@ def exact_sum(values: Array) -> float:
     return math.ldexp(total, -_LIMB_BITS) / scale
 
 
+def to_masses(weight: Array) -> tuple[Array, float]:
+    """Return weights as int64 whose sum surely fits, and the factor that made them so."""
+    xp = backend_of(weight).xp
+    peak = max(math.frexp(float(xp.max(weight)))[1], _LOWEST_EXPONENT)
+    scale = math.ldexp(1.0, 2 * _LIMB_BITS - weight.shape[0].bit_length() - peak)
+    return xp.astype(xp.round(weight * scale), xp.int64), scale
+
+
+def weight_sum(weight: Array) -> float:
+    """Add values of at least 0 faster than `exact_sum`, keeping 32 to 61 bits below the largest."""
+    masses, scale = to_masses(weight)
+    return int(backend_of(masses).xp.sum(masses)) / scale
+
+
 def exact_mean(values: Array, weight: Array | None) -> float:
     if weight is None:
         return exact_sum(values) / values.shape[0]

@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from gpuboost._backend import HOST, Array, backend_of, to_float64, to_host
+from gpuboost._data.sums import exact_sum
+from gpuboost._formulas.primitives import to_float
 
 # Far above real use, and low enough that a weighted squared error is finite.
 _MAX_TARGET = 1e100
@@ -102,14 +104,29 @@ def find_classes(labels: Array) -> np.ndarray:
     return np.sort(to_host(backend_of(labels).xp.unique_values(labels)))
 
 
-def one_hot(labels: Array, classes: np.ndarray, name: str) -> Array:
-    """Return uint8 [class, row]."""
+def class_numbers(labels: Array, classes: np.ndarray, name: str) -> Array:
+    """Return each label's place in ``classes``, as float64 [1, row]."""
     if not isinstance(labels, np.ndarray) and classes.dtype.kind not in "biuf":
         labels = to_host(labels)
-    xp = backend_of(labels).xp
-    matches = xp.stack([labels == label for label in classes.tolist()])
-    (unseen,) = xp.nonzero(~xp.any(matches, axis=0))
+    backend = backend_of(labels)
+    xp = backend.xp
+    numbers = backend.zeros(labels.shape[0], xp.int32) - 1
+    for place, label in enumerate(classes.tolist(), 1):
+        numbers += xp.astype(labels == label, xp.int32) * place
+    (unseen,) = xp.nonzero(numbers < 0)
     if unseen.shape[0] > 0:
         (label,) = to_host(xp.take(labels, unseen[:1])).tolist()
         raise ValueError(f"{name} has the label {label!r}, which the training labels lack.")
-    return xp.astype(matches, xp.uint8)
+    return xp.astype(numbers, xp.float64)[None, :]
+
+
+def one_hot(numbers: Array, classes: int) -> Array:
+    """Turn numbers of classes [1, row] into booleans [class, row]."""
+    backend = backend_of(numbers)
+    return numbers == backend.xp.astype(backend.arange(classes), numbers.dtype)[:, None]
+
+
+def class_totals(numbers: Array, weight: Array | None, classes: int) -> np.ndarray:
+    """Return the weight of each class, for numbers of classes [1, row]."""
+    marks = (to_float(numbers[0, :] == number) for number in range(classes))
+    return np.array([exact_sum(mark if weight is None else mark * weight) for mark in marks])

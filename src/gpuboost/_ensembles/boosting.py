@@ -18,7 +18,7 @@ from gpuboost._formulas.random import FOR_TREES, draw
 from gpuboost._kernels.contract import Kernels
 from gpuboost._kernels.records import Edges, Targets, upload
 from gpuboost._trees.forest import Forest, GrownTree, constant_margins
-from gpuboost._trees.grower import Grower, TreeSettings
+from gpuboost._trees.newton import NewtonSearch, NewtonSettings
 
 # Above any sound step for targets within their limit, and low enough that nothing has overflowed.
 _LARGEST_LEAF = 1e110
@@ -31,7 +31,7 @@ class BoostingSettings:
     max_bin: int
     base_score: float | None
     seed: int
-    tree: TreeSettings
+    tree: NewtonSettings
 
 
 def boost(
@@ -85,9 +85,9 @@ class _Booster:
         self._loss_inputs: Array = self._margins[0]
         if self._loss.response is None:
             self._loss_inputs = backend.xp.empty_like(self._margins[0])
-        self._grower = Grower(kernels, self._columns[0], settings.tree)
+        self._search = NewtonSearch(kernels, self._columns[0], settings.tree)
         self._steps = [
-            self._grower.repeatable(partial(self._add_tree, output))
+            self._search.repeatable(partial(self._add_tree, output))
             for output in range(len(intercept))
         ]
         self.scored = [
@@ -100,10 +100,10 @@ class _Booster:
             self._kernels.softmax(self._margins[0], self._loss_inputs)
         trees = []
         for output, step in enumerate(self._steps):
-            self._grower.set_key(draw(self._trees_key, round_index * len(self._steps) + output))
+            self._search.set_key(draw(self._trees_key, round_index * len(self._steps) + output))
             step()
-            trees.append(self._grower.fetch())
-            if not np.abs(trees[-1].floats[0]).max() < _LARGEST_LEAF:
+            trees.append(self._search.grower.fetch())
+            if not np.abs(trees[-1].value).max() < _LARGEST_LEAF:
                 raise ValueError(
                     f"The margins diverged in round {round_index}. Lower learning_rate, or raise "
                     "reg_lambda."
@@ -116,6 +116,6 @@ class _Booster:
         targets = Targets(
             inputs, self._train.targets[output, :], weight if weighted else inputs, weighted
         )
-        self._grower.grow(self._loss, targets)
+        self._search.grow(self._loss, targets)
         for columns, margins in zip(self._columns, self._margins, strict=True):
-            self._kernels.add_trees(columns, self._grower.work.tree, margins, output)
+            self._kernels.add_trees(columns, self._search.work.tree, margins, output)

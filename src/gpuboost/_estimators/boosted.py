@@ -1,26 +1,23 @@
 """What the GBDT estimators share: parameters, fitting, and the way to the margins."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from gpuboost._backend import Array, Backend, NoGPUError, backend_of, choose_backend
-from gpuboost._data.dataset import Dataset, make_dataset
-from gpuboost._data.features import check_features
-from gpuboost._data.targets import check_weight
+from gpuboost._backend import Array, Backend
+from gpuboost._data.dataset import Dataset
 from gpuboost._ensembles.boosting import BoostingSettings, boost
 from gpuboost._ensembles.metrics import METRICS
 from gpuboost._ensembles.monitor import Monitor
-from gpuboost._estimators.parameters import check_parameters, seed_of
+from gpuboost._estimators.base import Estimator
+from gpuboost._estimators.parameters import Rule, integer, seed_of
 from gpuboost._formulas.losses import Loss
-from gpuboost._kernels import open_kernels
 from gpuboost._kernels.contract import Kernels
-from gpuboost._trees.grower import TreeSettings
+from gpuboost._trees.newton import NewtonSettings
 
 
 class Task(NamedTuple):
@@ -31,7 +28,7 @@ class Task(NamedTuple):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class BoostedTrees(BaseEstimator):
+class BoostedTrees(Estimator):
     n_estimators: int = 100
     learning_rate: float = 0.3
     max_depth: int = 6
@@ -48,10 +45,7 @@ class BoostedTrees(BaseEstimator):
     objective: str | None = None
     eval_metric: str | Sequence[str] | None = None
     early_stopping_rounds: int | None = None
-    n_jobs: int | None = None
-    random_state: Any = None
     verbose: bool = False
-    backend: str = "auto"
 
     def fit(
         self,
@@ -79,14 +73,10 @@ class BoostedTrees(BaseEstimator):
         verbose : bool, optional
             Overrides the estimator's ``verbose``.
         """
-        check_parameters(self.get_params())
-        backend = choose_backend(self.backend, X)
-        draft = copy.copy(self)
-        with open_kernels(backend, self.n_jobs) as kernels:
-            train = draft._prepare_training(draft._dataset(backend, X, y, sample_weight, None))
-            validation = draft._validation_sets(backend, eval_set, sample_weight_eval_set)
-            draft._train(kernels, train, validation, self.verbose if verbose is None else verbose)
-        self.__dict__ = draft.__dict__
+        with self._fitting(X, y, sample_weight) as (draft, kernels, train):
+            train = draft._with_marks(draft._prepare_training(train))
+            validation = draft._validation_sets(kernels.backend, eval_set, sample_weight_eval_set)
+            draft._boost(kernels, train, validation, self.verbose if verbose is None else verbose)
         return self
 
     def evals_result(self) -> dict[str, dict[str, list[float]]]:
@@ -104,18 +94,20 @@ class BoostedTrees(BaseEstimator):
         """The score in round ``best_iteration``."""
         return self._early_stopping()[1]
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+    @property
+    def _rules(self) -> Mapping[str, Rule]:
+        return {"max_depth": integer(0)}
 
     @property
     def _task(self) -> Task:
         raise NotImplementedError
 
-    def _encode(self, y: Any, name: str, rows: int, training: bool) -> Array:
-        """Check ``y`` and return it as the ``targets`` of a `Dataset`."""
-        raise NotImplementedError
+    def _outputs(self, kernels: Kernels, X: Array) -> Array:
+        return self.forest_.margins(kernels, X)
+
+    def _with_marks(self, data: Dataset) -> Dataset:
+        """Return a data set with a target for each output."""
+        return data
 
     def _prepare_training(self, train: Dataset) -> Dataset:
         return train
@@ -125,19 +117,6 @@ class BoostedTrees(BaseEstimator):
         if self._best is None:
             raise AttributeError("best_iteration and best_score need early_stopping_rounds.")
         return self._best
-
-    def _dataset(self, backend: Backend, X: Any, y: Any, weight: Any, entry: int | None) -> Dataset:
-        """Check the training set, or the given entry of ``eval_set``."""
-        training = entry is None
-        suffix = "" if training else f" of eval_set[{entry}]"
-        with backend_of(X).activated():
-            features = check_features(X, f"X{suffix}", training=training)
-        validate_data(self, X, reset=training, skip_check_array=True)
-        with backend_of(y).activated():
-            targets = self._encode(y, f"y{suffix}", features.shape[0], training)
-        with backend_of(weight).activated():
-            weight = check_weight(weight, f"sample_weight{suffix}", features.shape[0])
-        return make_dataset(backend, features, targets, weight)
 
     def _validation_sets(self, backend: Backend, eval_set: Any, weights: Any) -> list[Dataset]:
         pairs = [] if eval_set is None else eval_set
@@ -153,7 +132,9 @@ class BoostedTrees(BaseEstimator):
                 f"sample_weight_eval_set has {len(weights)} entries and eval_set has {len(pairs)}."
             )
         return [
-            self._dataset(backend, X, y, weights[entry], entry)
+            self._with_marks(
+                self._dataset(backend, X, y, weights[entry], False, f" of eval_set[{entry}]")
+            )
             for entry, (X, y) in enumerate(pairs)
         ]
 
@@ -169,7 +150,7 @@ class BoostedTrees(BaseEstimator):
                 )
         return names
 
-    def _train(
+    def _boost(
         self, kernels: Kernels, train: Dataset, validation: list[Dataset], verbose: bool
     ) -> None:
         task = self._task
@@ -184,26 +165,10 @@ class BoostedTrees(BaseEstimator):
             max_bin=int(self.max_bin),
             base_score=self.base_score,
             seed=seed_of(self.random_state),
-            tree=TreeSettings(*(getattr(self, field.name) for field in fields(TreeSettings))),
+            tree=NewtonSettings(*(getattr(self, field.name) for field in fields(NewtonSettings))),
         )
         patience = self.early_stopping_rounds
         with closing(Monitor(self._metric_names(), settings.rounds, patience, verbose)) as monitor:
             self.forest_ = boost(kernels, train, validation, settings, monitor)
         self._history = monitor.history
         self._best = None if patience is None else monitor.best
-
-    def _from_margins(self, X: Any, finish: Callable[[Kernels, Array], Array]) -> Array:
-        """Return ``finish(kernels, margins [output, row])`` in the array type of ``X``."""
-        check_is_fitted(self)
-        check_parameters({"backend": self.backend, "n_jobs": self.n_jobs})
-        home = backend_of(X)
-        try:
-            backend = choose_backend(self.backend, X)
-        except NoGPUError:
-            # A model trained on a GPU serves on a laptop, with the same bits.
-            backend = home
-        with home.activated():
-            features = check_features(X, "X", training=False)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        with open_kernels(backend, self.n_jobs) as kernels:
-            return home.asarray(finish(kernels, self.forest_.margins(kernels, features)))

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
-
-from gpuboost._backend import HOST, Array, backend_of, to_host
+from gpuboost._backend import Array, backend_of
 from gpuboost._data.dataset import Dataset
-from gpuboost._data.targets import check_labels, check_target, find_classes, one_hot
+from gpuboost._data.targets import one_hot
 from gpuboost._ensembles.metrics import best_class, respond
+from gpuboost._estimators.base import Classifier, Regressor, documented
 from gpuboost._estimators.boosted import BoostedTrees, Task
 from gpuboost._formulas.losses import LOGISTIC, SOFTMAX, SQUARED_ERROR
 from gpuboost._formulas.primitives import where
@@ -49,28 +47,13 @@ _PARAMETERS = """n_estimators : int, default=100
     early_stopping_rounds : int, optional
         Stop when the last metric on the last ``eval_set`` entry has not improved for this many
         rounds, and keep only the rounds up to the best.
-    n_jobs : int, optional
-        CPU threads. The default is every core available. It never changes the model.
-    random_state : int or NumPy generator, optional
-        Seeds all sampling. None is the same as 0.
     verbose : bool, default=False
         Show a progress bar with the current metric.
-    backend : {"auto", "numpy", "cupy"}, default="auto"
-        Where to run. "auto" follows `set_config`, then GPUBOOST_BACKEND, then the data."""
+    {shared}"""
 
 
-def _with_parameters(estimator: Any) -> Any:
-    estimator.__doc__ = (estimator.__doc__ or "").replace("{parameters}", _PARAMETERS)
-    return estimator
-
-
-def _score(metric: Any, y: Any, predicted: Array, weight: Any) -> float:
-    y, weight = (item if backend_of(item) is HOST else to_host(item) for item in (y, weight))
-    return float(metric(y, to_host(predicted), sample_weight=weight))
-
-
-@_with_parameters
-class GBDTRegressor(RegressorMixin, BoostedTrees):
+@documented(parameters=_PARAMETERS)
+class GBDTRegressor(Regressor, BoostedTrees):
     """Histogram gradient boosting on squared error, with xgboost's parameters.
 
     Parameters
@@ -90,25 +73,14 @@ class GBDTRegressor(RegressorMixin, BoostedTrees):
     array([10., 30.])
     """
 
-    def predict(self, X: Any) -> Array:
-        """Return float64 predictions, in the array type of ``X``."""
-        return self._from_margins(X, lambda _, margins: margins[0, :])
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R²."""
-        return _score(r2_score, y, self.predict(X), sample_weight)
-
     @property
     def _task(self) -> Task:
         return _REGRESSION
 
-    def _encode(self, y: Any, name: str, rows: int, training: bool) -> Array:
-        return check_target(y, name, rows)
 
-
-@_with_parameters
+@documented(parameters=_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
-class GBDTClassifier(ClassifierMixin, BoostedTrees):
+class GBDTClassifier(Classifier, BoostedTrees):
     """Histogram gradient boosting on logistic or softmax loss, with xgboost's parameters.
 
     Parameters
@@ -135,53 +107,32 @@ class GBDTClassifier(ClassifierMixin, BoostedTrees):
 
     scale_pos_weight: float = 1.0
 
-    def predict(self, X: Any) -> Array:
-        """Return labels: in the array type of ``X`` if they are numbers, and otherwise as NumPy."""
-        indices = self._from_margins(X, best_class)
-        home = backend_of(X) if self.classes_.dtype.kind in "biuf" else HOST
-        with home.activated():
-            return home.xp.take(home.asarray(self.classes_), home.asarray(indices))
-
-    def predict_proba(self, X: Any) -> Array:
-        """Return float64 probabilities of shape (n_samples, n_classes)."""
-        return self._from_margins(X, self._probabilities)
-
     def decision_function(self, X: Any) -> Array:
         """Return the log odds of the second of two classes, or else a margin for each class."""
-        return self._from_margins(X, lambda _, m: m[0, :] if m.shape[0] == 1 else m.T)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy."""
-        return _score(accuracy_score, y, self.predict(X), sample_weight)
+        return self._from_outputs(X, lambda _, m: m[0, :] if m.shape[0] == 1 else m.T)
 
     @property
     def _task(self) -> Task:
         return _BINARY if len(self.classes_) == 2 else _MULTICLASS
 
-    def _probabilities(self, kernels: Kernels, margins: Array) -> Array:
+    def _probabilities(self, kernels: Kernels, outputs: Array) -> Array:
         if self._task is _BINARY:
-            margins = kernels.backend.xp.concat([-margins, margins])
-        return respond(kernels, self._task.loss, margins).T
+            outputs = kernels.backend.xp.concat([-outputs, outputs])
+        return respond(kernels, self._task.loss, outputs)
 
-    def _encode(self, y: Any, name: str, rows: int, training: bool) -> Array:
-        labels = check_labels(y, name, rows)
-        if training:
-            self.classes_ = find_classes(labels)
-            if len(self.classes_) < 2:
-                raise ValueError(f"y has only one class, {self.classes_.tolist()[0]!r}.")
-        targets = one_hot(labels, self.classes_, name)
-        return targets[1:, :] if self._task is _BINARY else targets
+    def _best_class(self, kernels: Kernels, outputs: Array) -> Array:
+        return best_class(kernels, outputs)
+
+    def _with_marks(self, data: Dataset) -> Dataset:
+        marks = data.targets if self._task is _BINARY else one_hot(data.targets, self.n_classes_)
+        xp = backend_of(marks).xp
+        return data._replace(targets=xp.astype(marks, xp.uint8))
 
     def _prepare_training(self, train: Dataset) -> Dataset:
-        xp = backend_of(train.X).xp
+        if len(self.classes_) < 2:
+            raise ValueError(f"y has only one class, {self.classes_.tolist()[0]!r}.")
         if self.base_score is not None and not 0 < self.base_score < 1:
             raise ValueError(f"base_score must lie between 0 and 1, got {self.base_score!r}.")
-        if train.weight is not None:
-            marks = train.targets
-            marks = xp.concat([1 - marks, marks]) if self._task is _BINARY else marks
-            weightless = self.classes_[to_host(xp.max(marks, axis=1)) == 0].tolist()
-            if weightless:
-                raise ValueError(f"sample_weight is zero for all rows of class {weightless[0]!r}.")
         if self.scale_pos_weight == 1:
             return train
         if self._task is not _BINARY:

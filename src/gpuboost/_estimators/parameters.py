@@ -13,25 +13,46 @@ from gpuboost._formulas.random import DRAWS
 from gpuboost._formulas.splits import BINS
 
 
-class _Rule(NamedTuple):
+class Rule(NamedTuple):
     description: str
     holds: Callable[[Any], bool]
 
-    def or_none(self) -> "_Rule":
-        return _Rule(f"None or {self.description}", lambda x: x is None or self.holds(x))
+    def or_none(self) -> "Rule":
+        return Rule(f"None or {self.description}", lambda x: x is None or self.holds(x))
+
+    def __or__(self, other: "Rule") -> "Rule":
+        description = f"{self.description}, or {other.description}"
+        return Rule(description, lambda x: self.holds(x) or other.holds(x))
 
 
 def _is(value: Any, kind: type) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool)
 
 
-def _integer(low: int, high: float = math.inf) -> _Rule:
+def integer(low: int, high: float = math.inf) -> Rule:
     span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-    return _Rule(f"an integer {span}", lambda x: _is(x, Integral) and low <= x <= high)
+    return Rule(f"an integer {span}", lambda x: _is(x, Integral) and low <= x <= high)
 
 
-def _positive(high: float) -> _Rule:
-    return _Rule(f"above 0 and at most {high:g}", lambda x: _is(x, Real) and 0 < x <= high)
+def _positive(high: float) -> Rule:
+    return Rule(f"above 0 and at most {high:g}", lambda x: _is(x, Real) and 0 < x <= high)
+
+
+def one_of(*names: str) -> Rule:
+    return Rule(f"one of {names}", lambda x: isinstance(x, str) and x in names)
+
+
+def count_or_share(least: int) -> Rule:
+    share = Rule("a share above 0 and at most 1.0", lambda x: _is_fraction(x) and 0 < x <= 1)
+    return integer(least) | share
+
+
+def _is_fraction(value: Any) -> bool:
+    return _is(value, Real) and not isinstance(value, Integral)
+
+
+def _is_class_weights(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(map(_positive(MAX_WEIGHT).holds, value.values()))
 
 
 def _is_names(value: Any) -> bool:
@@ -39,13 +60,29 @@ def _is_names(value: Any) -> bool:
     return len(names) > 0 and all(isinstance(name, str) for name in names)
 
 
-_PENALTY = _Rule("a finite number of at least 0", lambda x: _is(x, Real) and 0 <= x < math.inf)
-_SEED = _integer(0, DRAWS - 1)
+_PENALTY = Rule("a finite number of at least 0", lambda x: _is(x, Real) and 0 <= x < math.inf)
+_SEED = integer(0, DRAWS - 1)
+_BOOLEAN = Rule("True or False", lambda x: isinstance(x, bool | np.bool_))
+CLASS_WEIGHTS = Rule("a dict from labels to positive numbers", _is_class_weights)
 _RULES = {
-    "n_estimators": _integer(1),
+    "n_estimators": integer(1),
     "learning_rate": _positive(1e6),
-    "max_depth": _integer(0),
-    "max_bin": _integer(2, BINS),
+    "max_depth": integer(1).or_none(),
+    "max_leaf_nodes": integer(2).or_none(),
+    "min_samples_split": count_or_share(2),
+    "min_samples_leaf": count_or_share(1),
+    "min_weight_fraction_leaf": Rule("from 0 to 0.5", lambda x: _is(x, Real) and 0 <= x <= 0.5),
+    "min_impurity_decrease": _PENALTY,
+    "max_features": (count_or_share(1) | one_of("sqrt", "log2")).or_none(),
+    "max_samples": count_or_share(1).or_none(),
+    "splitter": one_of("best", "random"),
+    "class_weight": (CLASS_WEIGHTS | one_of("balanced")).or_none(),
+    "voting": one_of("hard", "soft"),
+    "bootstrap": _BOOLEAN,
+    "bootstrap_features": _BOOLEAN,
+    "oob_score": _BOOLEAN | Rule("a function of (y_true, y_pred)", callable),
+    "warm_start": _BOOLEAN,
+    "max_bin": integer(2, BINS),
     "reg_lambda": _PENALTY,
     "reg_alpha": _PENALTY,
     "gamma": _PENALTY,
@@ -55,26 +92,28 @@ _RULES = {
     "colsample_bylevel": _positive(1),
     "colsample_bynode": _positive(1),
     "scale_pos_weight": _positive(MAX_WEIGHT),
-    "base_score": _Rule(
+    "base_score": Rule(
         "a number within 1e100 of 0", lambda x: _is(x, Real) and abs(x) <= 1e100
     ).or_none(),
-    "objective": _Rule("a name", lambda x: isinstance(x, str)).or_none(),
-    "eval_metric": _Rule("a name or a list of names", _is_names).or_none(),
-    "early_stopping_rounds": _integer(1).or_none(),
-    "n_jobs": _Rule("an integer other than 0", lambda x: _is(x, Integral) and x != 0).or_none(),
-    "random_state": _Rule(
+    "objective": Rule("a name", lambda x: isinstance(x, str)).or_none(),
+    "eval_metric": Rule("a name or a list of names", _is_names).or_none(),
+    "early_stopping_rounds": integer(1).or_none(),
+    "n_jobs": Rule("an integer other than 0", lambda x: _is(x, Integral) and x != 0).or_none(),
+    "random_state": Rule(
         f"{_SEED.description} or a NumPy random generator",
         lambda x: _SEED.holds(x) or isinstance(x, np.random.RandomState | np.random.Generator),
     ).or_none(),
-    "verbose": _Rule("a boolean or an integer", lambda x: isinstance(x, Integral | np.bool_)),
-    "backend": _Rule(f"one of {BACKENDS}", lambda x: isinstance(x, str) and x in BACKENDS),
+    "verbose": Rule("a boolean or an integer", lambda x: isinstance(x, Integral | np.bool_)),
+    "backend": one_of(*BACKENDS),
 }
 
 
-def check_parameters(parameters: Mapping[str, Any]) -> None:
+def check_parameters(parameters: Mapping[str, Any], own: Mapping[str, Rule] | None = None) -> None:
+    """An estimator's ``own`` rules replace those in the table."""
     for name, value in parameters.items():
-        if name in _RULES and not _RULES[name].holds(value):
-            raise ValueError(f"{name} must be {_RULES[name].description}, got {value!r}.")
+        rule = (own or {}).get(name) or _RULES.get(name)
+        if rule is not None and not rule.holds(value):
+            raise ValueError(f"{name} must be {rule.description}, got {value!r}.")
 
 
 def seed_of(random_state: Any) -> int:

@@ -7,7 +7,7 @@ _ROUNDER = 1.5 * 2.0**52
 # ln 2 in two parts. The first has 21 trailing zero bits, so its product with an exponent is exact.
 _LN2_HIGH = 0.6931471803691238
 _LN2_LOW = 1.9082149292705877e-10
-_LOG2_E = 1.4426950408889634
+LOG2_E = 1.4426950408889634
 _SQRT2 = 1.4142135623730951
 # exp saturates here, so that neither it nor its reciprocal is subnormal.
 _LARGEST_ARGUMENT = 700.0
@@ -44,7 +44,7 @@ def floor_log2(x: Value) -> Value:
 def exp(x: Value) -> Value:
     """Return e**x within 1e-14, as a power of two times a Taylor polynomial."""
     x = maximum(minimum(x, _LARGEST_ARGUMENT), -_LARGEST_ARGUMENT)
-    exponent = nearest_whole(x * _LOG2_E)
+    exponent = nearest_whole(x * LOG2_E)
     rest = (x - exponent * _LN2_HIGH) - exponent * _LN2_LOW
     series = rest * (1 / 39916800) + 1 / 3628800
     series = series * rest + 1 / 362880

@@ -38,6 +38,11 @@ def to_integer(value: Value) -> Value:
     return xp.astype(xp.asarray(value), xp.int64)
 
 
+def to_wide_integer(value: Value) -> Value:
+    """Convert a number of any magnitude that fits to int64, and drop its fraction."""
+    return to_integer(value)
+
+
 def power_of_two(exponent: Value) -> Value:
     """Return 2**exponent for a whole float64 between the lowest and the highest exponent."""
     backend = backend_of(exponent)

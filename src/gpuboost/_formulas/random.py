@@ -4,7 +4,7 @@ Keys and draws are 32-bit values held in int64. Both multipliers are below 2**31
 overflows.
 """
 
-from gpuboost._formulas.primitives import Value, where
+from gpuboost._formulas.primitives import Value, to_float, to_wide_integer, where
 
 DRAWS = 1 << 32
 """The number of different draws."""
@@ -19,6 +19,8 @@ FOR_ROWS = 2
 FOR_TREE_FEATURES = 3
 FOR_LEVEL_FEATURES = 4
 FOR_NODE_FEATURES = 5
+FOR_THRESHOLDS = 6
+FOR_MEMBERS = 7
 
 
 def _mix(bits: Value) -> Value:
@@ -35,6 +37,12 @@ def draw(key: Value, counter: Value) -> Value:
 def draw_below(key: Value, counter: Value, bound: Value) -> Value:
     """Draw a whole number in [0, bound), for a bound below 2**31."""
     return (draw(key, counter) * bound) >> 32
+
+
+def draw_mass(key: Value, counter: Value, total: Value) -> Value:
+    """Draw a whole number in [0, total), for a total below 2**62."""
+    share = to_float(draw(key, counter)) * (1 / DRAWS)
+    return to_wide_integer(share * to_float(total))
 
 
 def shuffle(key: Value, position: Value, count: Value) -> Value:

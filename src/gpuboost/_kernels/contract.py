@@ -5,8 +5,19 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from gpuboost._backend import Array, Backend
+from gpuboost._formulas.impurity import Criterion
 from gpuboost._formulas.losses import Loss
-from gpuboost._kernels.records import Batch, Columns, Edges, Targets, Trees, Workspace
+from gpuboost._kernels.records import (
+    Batch,
+    Columns,
+    Draws,
+    Edges,
+    Growth,
+    ImpurityWork,
+    Targets,
+    Trees,
+    Workspace,
+)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -61,25 +72,46 @@ class Kernels(ABC):
 
     @abstractmethod
     def find_splits(self, work: Workspace, batch: Batch) -> None:
-        """Record each node's best split, or a gain of 0.
+        """Record each node's best split, and mark the node if that pays.
 
         Ties go to the lowest feature, then the lowest bin, then to missing values on the right.
         A kernel set may leave histograms in any form that it can subtract from at the next level.
         """
 
     @abstractmethod
-    def add_children(self, work: Workspace, depth: int) -> None:
-        """Give the level's split nodes their children, numbered in order, with sums and values."""
+    def value_children(self, work: Workspace) -> None:
+        """Give the newest level its sums, and it and its parents their values."""
 
     @abstractmethod
-    def partition(self, work: Workspace, depth: int) -> None:
-        """Hand the rows of the level's split nodes to their children, in any order."""
+    def count_draws(self, draws: Draws) -> Array:
+        """Return int32 [row]: how often each row is drawn."""
+
+    @abstractmethod
+    def weigh_nodes(self, work: ImpurityWork) -> None:
+        """Put the newest level's rows in fixed point, and give its nodes their values."""
+
+    @abstractmethod
+    def search_nodes(self, work: ImpurityWork, criterion: Criterion) -> None:
+        """Record the best split of each node in the newest level, and store no histogram.
+
+        If none of a node's sampled features has a split, the first later one that has is taken.
+        Ties are settled as in `find_splits`.
+        """
+
+    @abstractmethod
+    def add_children(self, tree: Trees, growth: Growth) -> None:
+        """Add a level: the children of the marked nodes, numbered in order."""
+
+    @abstractmethod
+    def partition(self, columns: Columns, tree: Trees, growth: Growth) -> None:
+        """Hand the newest level its parents' rows, in any order."""
 
     @abstractmethod
     def add_trees(self, columns: Columns, trees: Trees, margins: Array, first_output: int) -> None:
         """Add leaf values to float64 ``margins`` [output, row], tree after tree.
 
-        The first tree adds to ``first_output``, and each later one to the next output, in a cycle.
+        The first value adds to ``first_output``, and each later one to the next output, in a
+        cycle. A leaf holds one value, or one for every output, and then ``first_output`` is 0.
         """
 
     def repeatable(self, steps: Callable[[], None]) -> Callable[[], None]:
@@ -92,6 +124,10 @@ class Kernels(ABC):
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Run independent pieces of whole-array code, which may call `gather_columns`."""
         return [function(item) for item in items]
+
+    def for_one_piece(self) -> "Kernels":
+        """Return kernels that one piece of `map` may call freely. They need no closing."""
+        return self
 
     def close(self) -> None:  # noqa: B027
         """Stop any threads."""

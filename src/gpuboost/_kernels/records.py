@@ -65,18 +65,25 @@ class Targets(NamedTuple):
 
 
 class Gradients(NamedTuple):
-    """One tree's derivatives in fixed point. See `gpuboost._formulas.fixed_point`."""
+    """One tree's derivatives by row, node and bin. See `gpuboost._formulas.fixed_point`."""
 
     key: Array  # int64 [1]: the tree's random key
     pairs: Array  # int64 [row], zero for a row that is not sampled
     peaks: Array  # int32 [2]: the exponents of the largest magnitudes
     totals: Array  # int64 [3]: the sums of magnitudes at full precision; the sampled rows
     scales: Array  # float64 [2]: from real units to those of ``pairs``
+    gradient: Array  # int64 [node]: sums over its rows
+    hessian: Array
+    left_gradient: Array  # int64 [node]: sums over the rows that its split sends left
+    left_hessian: Array
+    slot: Array  # int32 [node]: its histogram's place; its parent's until it is searched
+    histograms: Array  # int64 [slot, feature, FEATURE_CELLS]; unused bins may hold any value
+    feature_gains: Array  # float64 [node in batch, feature]: scratch for the search
     rows: int
 
 
 class Rules(NamedTuple):
-    """The parameters of growth."""
+    """The parameters of a Newton step's tree."""
 
     learning_rate: float
     reg_alpha: float
@@ -99,26 +106,21 @@ class Trees(NamedTuple):
     last_left_bin: Array  # int32 [node]
     missing_left: Array  # int32 [node]: 0 or 1
     left: Array  # int32 [node]: counted from the root, and 0 at a leaf; right is left + 1
-    value: Array  # float64 [node]
+    value: Array  # float64 [node, width]
     total: int
+    width: int = 1
 
 
 class Growth(NamedTuple):
     """The state of the tree being grown, beside its `Trees` record."""
 
-    level_starts: Array  # int32 [depth + 1]: the first node of each level
+    depth: Array  # int32 [1]: of the newest level
+    level_starts: Array  # int32 [depth + 2]: the first node of each level, and the end of the last
     row_order: Array  # int32 [2, row]: rows grouped by node, for even and for odd depths
     start: Array  # int32 [node]: the node's range in ``row_order``
     stop: Array
-    slot: Array  # int32 [node]: its histogram's place; its parent's until it is searched
-    gradient: Array  # int64 [node]: sums over its rows
-    hessian: Array
-    left_gradient: Array  # int64 [node]: sums over the rows that its split sends left
-    left_hessian: Array
     gain: Array  # float64 [node], in real units; 0 at a leaf
-    cover: Array  # float64 [node]: ``hessian`` in real units
-    histograms: Array  # int64 [slot, feature, FEATURE_CELLS]; unused bins may hold any value
-    feature_gains: Array  # float64 [node in batch, feature]: scratch for the search
+    cover: Array  # float64 [node]: the sum of its rows' hessians or weights
 
 
 class Batch(NamedTuple):
@@ -137,11 +139,61 @@ class Batch(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """Everything that growing a tree reads and writes."""
+    """Everything that the search for a Newton step reads and writes."""
 
     columns: Columns
     blocks: Array  # uint8 [feature block, row, BLOCK_FEATURES]: the same bins, row by row
     rules: Rules
     gradients: Gradients
+    tree: Trees
+    growth: Growth
+
+
+class Draws(NamedTuple):
+    """A random sample of rows. Where ``weighted``, it is always drawn with replacement."""
+
+    key: int
+    size: int
+    rows: int
+    replace: bool
+    weighted: bool
+    mass_through: Array  # int64 [row]: the running sum of weights, read only if ``weighted``
+
+
+class Limits(NamedTuple):
+    """The parameters of a tree that lowers impurity."""
+
+    classes: int  # 0 for regression
+    split_rows: int  # the fewest rows in a node that is split
+    leaf_rows: int
+    leaf_share: float  # the least weight of a leaf, over that of the root
+    least_decrease: float  # the least gain, over the weight of the root
+    tree_features: int
+    node_features: int
+    random_thresholds: bool
+
+
+class Sample(NamedTuple):
+    """The rows of one such tree, and their fixed-point form. See `gpuboost._formulas.impurity`."""
+
+    key: Array  # int64 [1]: the tree's random key
+    features: Array  # int32 [tree feature]
+    target: Array  # float64 [row]: a value, or the number of a class
+    weight: Array  # float64 [row]
+    masses: Array  # int64 [row], in the order of the newest level's ``row_order``
+    amounts: Array  # int64, likewise; for classes, any numbers that keep them apart and in order
+    mass_scale: Array  # float64 [node]: from its weights to its masses
+    target_scale: Array  # float64 [node]
+    channels: Array  # int32 [node]: 0 if it may not be split; else 1, or a bound on its classes
+    best: Array  # int64 [node]: the `split_code` of its best split, or 0
+
+
+class ImpurityWork(NamedTuple):
+    """Everything that the search for purer nodes reads and writes."""
+
+    columns: Columns
+    blocks: Array  # as in `Workspace`
+    limits: Limits
+    sample: Sample
     tree: Trees
     growth: Growth

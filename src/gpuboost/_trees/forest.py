@@ -1,32 +1,47 @@
 """A fitted model as flat host arrays, and prediction from it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuboost._backend import Array, Backend, backend_of
 from gpuboost._data.features import row_chunks
+from gpuboost._formulas.primitives import to_integer
 from gpuboost._formulas.splits import BINS, LAST_BIN
 from gpuboost._kernels.contract import Kernels
-from gpuboost._kernels.records import Edges, Trees, upload
+from gpuboost._kernels.records import Columns, Edges, Trees, upload
 
 
 class GrownTree(NamedTuple):
-    """One tree as it leaves the grower."""
+    """One tree as it leaves the grower, with fields as in `Trees` and `Growth`."""
 
-    integers: np.ndarray  # int32 [(feature, bin, missing_left, left), node]
-    floats: np.ndarray  # float64 [(value, gain, cover), node]
+    feature: np.ndarray
+    last_left_bin: np.ndarray
+    missing_left: np.ndarray
+    left: np.ndarray
+    value: np.ndarray  # [node, width]
+    gain: np.ndarray
+    cover: np.ndarray
+
+
+class _Run(NamedTuple):
+    """Consecutive trees over bins whose edges are just their thresholds, which are often few."""
+
+    first_tree: int
+    edges: Edges
+    trees: Trees
 
 
 @dataclass(frozen=True, eq=False)
 class Forest:
     """Trees laid end to end, each with its nodes in breadth-first order.
 
-    Tree ``t`` adds to output ``t % len(intercept)``. A row goes left if its value is at most the
-    threshold, and a missing value goes left if ``missing_left`` is 1.
+    A row goes left if its value is at most the threshold, and a missing value goes left if
+    ``missing_left`` is 1. Where ``value`` has one dimension, tree ``t`` adds to output
+    ``t % len(intercept)``. Where it has two, every tree adds to every output.
     """
 
     intercept: np.ndarray  # float64 [output]
@@ -35,46 +50,135 @@ class Forest:
     threshold: np.ndarray  # float64 [node]; infinite at a leaf
     missing_left: np.ndarray  # int32 [node]
     left: np.ndarray  # int32 [node]: counted from the root, and 0 at a leaf; right is left + 1
-    value: np.ndarray  # float64 [node]: what the node adds if it is a leaf
+    value: np.ndarray  # float64 [node] or [node, output]: what the node adds if it is a leaf
     gain: np.ndarray  # float64 [node]
-    cover: np.ndarray  # float64 [node]: the sum of its rows' hessians
+    cover: np.ndarray  # float64 [node]: the sum of its rows' hessians or weights
 
     @classmethod
     def of(cls, intercept: np.ndarray, trees: Sequence[GrownTree], edges: np.ndarray) -> "Forest":
-        integers = np.concatenate([tree.integers for tree in trees], axis=1)
-        feature, last_left_bin, missing_left, left = integers
-        value, gain, cover = np.concatenate([tree.floats for tree in trees], axis=1)
-        roots = np.cumsum([0, *(tree.floats.shape[1] for tree in trees)], dtype=np.int32)
-        threshold = np.where(left > 0, edges[feature, last_left_bin], np.inf)
+        feature, bins, missing_left, left, value, gain, cover = map(
+            np.concatenate, zip(*trees, strict=True)
+        )
+        roots = np.cumsum([0, *(len(tree.left) for tree in trees)], dtype=np.int32)
+        # The last edge is infinite.
+        threshold = edges.take(feature * np.int64(BINS) + bins + (left == 0) * (BINS - 1))
+        value = value[:, 0] if value.shape[1] == 1 else value
         return cls(intercept, roots, feature, threshold, missing_left, left, value, gain, cover)
 
-    @cached_property
-    def _binned(self) -> tuple[Edges, Trees]:
-        """The trees over bins whose edges are just the thresholds in use, which are often few."""
-        sources, feature = np.unique(self.feature, return_inverse=True)
-        edges = np.full((len(sources), BINS), np.inf)
-        bins = np.empty(len(feature), np.int32)
-        by_feature = np.split(np.argsort(feature), np.cumsum(np.bincount(feature))[:-1])
-        for own_edges, nodes in zip(edges, by_feature, strict=True):
-            thresholds, bins[nodes] = np.unique(self.threshold[nodes], return_inverse=True)
-            own_edges[: len(thresholds)] = thresholds
-        bins[self.threshold == np.inf] = LAST_BIN
-        splits = (feature.astype(np.int32), bins, self.missing_left, self.left)
-        trees = Trees(self.roots, *splits, self.value, len(self.roots) - 1)
-        return Edges.of(edges, sources), trees
+    def __len__(self) -> int:
+        return len(self.roots) - 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def part(self, first: int, stop: int) -> "Forest":
+        """Return a view of these trees."""
+        roots = self.roots[first : stop + 1]
+        nodes = (field[roots[0] : roots[-1]] for field in self._node_fields)
+        return Forest(self.intercept, roots - roots[0], *nodes)
+
+    def joined(self, later: "Forest") -> "Forest":
+        roots = np.concatenate([self.roots[:-1], later.roots + self.roots[-1]])
+        pairs = zip(self._node_fields, later._node_fields, strict=True)
+        return Forest(self.intercept, roots, *map(np.concatenate, pairs))
+
+    def with_values(self, value: np.ndarray, outputs: int) -> "Forest":
+        """Return the same trees with other values, added to zeros."""
+        other = replace(self, intercept=np.zeros(outputs), value=value)
+        other.__dict__["runs"] = self.runs
+        return other
+
+    def per_node(self, per_tree: np.ndarray) -> np.ndarray:
+        return np.repeat(per_tree, np.diff(self.roots), axis=0)
 
     def margins(self, kernels: Kernels, X: Array) -> Array:
         """Return float64 [output, row] on the kernels' backend, for ``X`` on any backend."""
-        backend = kernels.backend
-        edges, trees = (upload(backend, record) for record in self._binned)
-        # Only the features in use are binned, but all of them are moved.
-        width = edges.features if backend_of(X).name == backend.name else X.shape[1]
+        backend, outputs = kernels.backend, len(self.intercept)
+        runs = [(run.first_tree, *self._upload(backend, run)) for run in self.runs]
         chunks = []
-        for _, rows in row_chunks(X, kernels.binning_cells // width):
+        for rows in self._chunks(kernels, X):
             margins = constant_margins(backend, self.intercept, rows.shape[0])
-            kernels.add_trees(kernels.bin_columns(backend.asarray(rows), edges), trees, margins, 0)
+            for first_tree, edges, trees in runs:
+                first_output = first_tree * trees.width % outputs
+                kernels.add_trees(kernels.bin_columns(rows, edges), trees, margins, first_output)
             chunks.append(margins)
         return chunks[0] if len(chunks) == 1 else backend.xp.concat(chunks, axis=1)
+
+    def leaves(self, kernels: Kernels, X: Array) -> Array:
+        """Return int64 [tree, row]: each row's leaf, counted from its tree's root."""
+        numbers = np.arange(len(self.left), dtype=np.float64) - self.per_node(self.roots[:-1])
+        return to_integer(self.with_values(numbers, len(self)).margins(kernels, X))
+
+    def each_tree(self, kernels: Kernels, X: Array) -> Iterator[Array]:
+        """Yield what each tree adds, as [width, row]. The rows are binned once for many trees."""
+        backend = kernels.backend
+        for run in self.runs:
+            edges, trees = self._upload(backend, run)
+            chunks = [kernels.bin_columns(rows, edges) for rows in self._chunks(kernels, X)]
+            for tree in range(trees.total):
+                one = trees._replace(roots=trees.roots[tree : tree + 2], total=1)
+                yield backend.xp.concat(
+                    [leaf_values(kernels, one, chunk) for chunk in chunks], axis=1
+                )
+
+    @property
+    def _node_fields(self) -> list[np.ndarray]:
+        return [getattr(self, field.name) for field in fields(self)[2:]]
+
+    def _chunks(self, kernels: Kernels, X: Array) -> Iterator[Array]:
+        # Only the features in use are binned, but all of them are moved.
+        is_here = backend_of(X).name == kernels.backend.name
+        width = max(run.edges.features for run in self.runs) if is_here else X.shape[1]
+        for _, rows in row_chunks(X, kernels.binning_cells // width):
+            yield kernels.backend.asarray(rows)
+
+    def _upload(self, backend: Backend, run: _Run) -> tuple[Edges, Trees]:
+        first = self.roots[run.first_tree]
+        value = self.value[first : first + len(run.trees.left)].ravel()
+        trees = run.trees._replace(value=value, width=self.value.size // len(self.value))
+        return upload(backend, run.edges), upload(backend, trees)
+
+    @cached_property
+    def runs(self) -> list[_Run]:
+        """One run serves the trees of one fit. Those of several may have too many thresholds."""
+        binned = _bin_thresholds(self)
+        if binned is not None:
+            return [_Run(0, *binned)]
+        half = len(self) // 2
+        later = [
+            run._replace(first_tree=run.first_tree + half)
+            for run in self.part(half, len(self)).runs
+        ]
+        return self.part(0, half).runs + later
+
+
+def _bin_thresholds(forest: Forest) -> tuple[Edges, Trees] | None:
+    """Return None if a feature has more thresholds than there are bins."""
+    # A forest of leaves still bins one feature.
+    splits = np.flatnonzero(forest.left != 0) if forest.left.any() else np.zeros(1, np.int64)
+    features = forest.feature[splits]
+    counts = np.bincount(features)
+    sources = np.flatnonzero(counts)
+    # NumPy sorts short integers by radix.
+    splits = splits[np.argsort(features.astype(np.min_scalar_type(len(counts))), kind="stable")]
+    edges = np.full((len(sources), BINS), np.inf)
+    feature, bins = np.zeros((2, len(forest.left)), np.int32)
+    for place, nodes in enumerate(np.split(splits, np.cumsum(counts[sources])[:-1])):
+        thresholds, ranks = np.unique(forest.threshold[nodes], return_inverse=True)
+        finite = np.count_nonzero(thresholds < np.inf)
+        if finite > LAST_BIN:
+            return None
+        edges[place, :finite] = thresholds[:finite]
+        feature[nodes], bins[nodes] = place, np.where(ranks < finite, ranks, LAST_BIN)
+    trees = Trees(forest.roots, feature, bins, forest.missing_left, forest.left, None, len(forest))
+    return Edges.of(edges, sources), trees
+
+
+def leaf_values(kernels: Kernels, tree: Trees, columns: Columns) -> Array:
+    """Return [width, row] for one tree."""
+    values = kernels.backend.zeros((tree.width, columns.rows), kernels.backend.xp.float64)
+    kernels.add_trees(columns, tree, values, 0)
+    return values
 
 
 def constant_margins(backend: Backend, intercept: np.ndarray, rows: int) -> Array:

@@ -1,154 +1,92 @@
-"""Grow a tree level by level."""
+"""Grow a tree level by level. Every estimator's trees come from here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
 
 from gpuboost._backend import to_host
-from gpuboost._formulas.fixed_point import PEAK_BITS
-from gpuboost._formulas.losses import Loss
-from gpuboost._formulas.random import DRAWS
 from gpuboost._kernels.contract import Kernels
-from gpuboost._kernels.records import (
-    FEATURE_CELLS,
-    Batch,
-    Columns,
-    Gradients,
-    Growth,
-    Rules,
-    Targets,
-    Trees,
-    Workspace,
-)
+from gpuboost._kernels.records import Columns, Growth, Trees
 from gpuboost._trees.forest import GrownTree
 
-# Up to this many rows, gradients keep full precision. Beyond, they are coarsened to sum faster.
-FULL_PRECISION_ROWS = 1 << 14
-_COARSE_MEAN_BITS = 19
-_CELL_BYTES = 8
 
+class Search(Protocol):
+    """What a tree is grown for: the part of a level that depends on it."""
 
-@dataclass(frozen=True)
-class TreeSettings:
-    """The estimator's parameters that shape one tree. A ``max_depth`` of 0 sets no limit."""
+    reads_leaves: bool
+    """Whether a leaf's value comes from its rows, and not from sums that its parent found."""
+    is_level_blind: bool
+    """Whether all levels launch the same kernels, so that one recording serves for all."""
 
-    max_depth: int
-    learning_rate: float
-    reg_alpha: float
-    reg_lambda: float
-    gamma: float
-    min_child_weight: float
-    subsample: float
-    colsample_bytree: float
-    colsample_bylevel: float
-    colsample_bynode: float
+    def find_splits(self, depth: int) -> None: ...
 
-    def rules(self, rows: int, features: int) -> Rules:
-        tree_features = max(int(self.colsample_bytree * features), 1)
-        level_features = max(int(self.colsample_bylevel * tree_features), 1)
-        return Rules(
-            learning_rate=float(self.learning_rate),
-            reg_alpha=float(self.reg_alpha),
-            reg_lambda=float(self.reg_lambda),
-            gamma=float(self.gamma),
-            min_child_weight=float(self.min_child_weight),
-            mean_bits=PEAK_BITS if rows <= FULL_PRECISION_ROWS else _COARSE_MEAN_BITS,
-            kept_draws=int(float(self.subsample) * DRAWS),
-            features=features,
-            tree_features=tree_features,
-            level_features=level_features,
-            node_features=max(int(self.colsample_bynode * level_features), 1),
-        )
+    def value_children(self) -> None: ...
+
+    def is_done(self, depth: int) -> bool:
+        """Say whether no split is left to find at this depth or below."""
 
 
 class Grower:
-    """Grows one tree after another in the same device memory."""
+    """Grows one tree after another in the same device memory.
 
-    def __init__(self, kernels: Kernels, columns: Columns, settings: TreeSettings) -> None:
-        self._kernels = kernels
-        rows = self._rows = columns.rows
-        self._max_depth = min(int(settings.max_depth) or rows, rows)
-        self._slots = max(
-            kernels.histogram_bytes // (columns.features * FEATURE_CELLS * _CELL_BYTES), 1
+    A ``max_depth`` of None sets no limit, and a leaf holds ``width`` values.
+    """
+
+    def __init__(
+        self, kernels: Kernels, columns: Columns, max_depth: int | None, width: int = 1
+    ) -> None:
+        backend = kernels.backend
+        xp, rows = backend.xp, columns.rows
+        self.kernels, self.columns = kernels, columns
+        self.max_depth = min(int(max_depth or rows), rows)
+        self.nodes = nodes = 2 * self.most_leaves(self.max_depth)
+        self._splits = backend.zeros((4, nodes), xp.int32)
+        splits, value = xp.unstack(self._splits), backend.empty(nodes * width, xp.float64)
+        self.tree = Trees._make([backend.zeros(2, xp.int32), *splits, value, 1, width])
+        self.growth = Growth(
+            depth=backend.zeros(1, xp.int32),
+            level_starts=backend.zeros(self.max_depth + 2, xp.int32),
+            row_order=backend.empty(2 * rows, xp.int32),
+            start=backend.zeros(nodes, xp.int32),
+            stop=backend.zeros(nodes, xp.int32),
+            gain=backend.zeros(nodes, xp.float64),
+            cover=backend.zeros(nodes, xp.float64),
         )
-        self.work = self._allocate(columns, settings.rules(rows, columns.features))
+        self._replay: Callable[[], None] | None = None
 
-    def grow(self, loss: Loss, targets: Targets) -> None:
-        """Leave a tree in ``work.tree`` that takes a Newton step on the loss."""
-        kernels, work = self._kernels, self.work
-        kernels.measure_gradients(work, loss, targets)
-        kernels.round_gradients(work, loss, targets)
-        kernels.fill_root(work)
-        for depth in range(self._max_depth):
-            batches = self._batches(depth)
-            if not batches:
+    def grow(self, search: Search) -> None:
+        """Grow ``tree`` from a root that the search has planted. A grower serves one search."""
+        if search.is_level_blind and self._replay is None:
+            self._replay = self.kernels.repeatable(partial(self._add_level, search, 0))
+        for depth in range(self.max_depth):
+            if depth > 0 and search.is_done(depth):
                 break
-            for batch in batches:
-                kernels.build_histograms(work, batch)
-                kernels.find_splits(work, batch)
-            kernels.add_children(work, depth)
-            if depth + 1 < self._max_depth:
-                kernels.partition(work, depth)
+            if self._replay is None:
+                self._add_level(search, depth)
+            else:
+                self._replay()
 
-    def repeatable(self, steps: Callable[[], None]) -> Callable[[], None]:
-        """Prepare steps that call `grow` for replay, unless they must read from the device."""
-        return self._kernels.repeatable(steps) if self._surely_fits(self._max_depth - 1) else steps
+    def _add_level(self, search: Search, depth: int) -> None:
+        search.find_splits(depth)
+        self.kernels.add_children(self.tree, self.growth)
+        if search.reads_leaves or depth + 1 < self.max_depth:
+            self.kernels.partition(self.columns, self.tree, self.growth)
+        search.value_children()
 
-    def set_key(self, key: int) -> None:
-        """Choose the random key of the next tree."""
-        self.work.gradients.key[...] = key
+    def most_leaves(self, depth: int) -> int:
+        rows = self.columns.rows
+        return min(1 << min(depth, rows.bit_length()), rows)
+
+    def level(self, depth: int) -> range:
+        """Read the nodes of a level from the device."""
+        return range(*to_host(self.growth.level_starts[depth : depth + 2]).tolist())
 
     def fetch(self) -> GrownTree:
-        """Copy the last tree to the host."""
-        nodes = int(to_host(self.work.tree.roots)[1])
-        return GrownTree(*(to_host(table[:, :nodes]).copy() for table in self._tables))
-
-    def _surely_fits(self, depth: int) -> bool:
-        return depth < self._slots.bit_length()
-
-    def _batches(self, depth: int) -> list[Batch]:
-        """Take the level whole while every leaf can keep its histogram, and in pieces after."""
-        if self._surely_fits(depth):
-            return [Batch(depth, 0, self._most_leaves(depth), subtract=min(depth, 1))]
-        first, stop = to_host(self.work.growth.level_starts[depth : depth + 2]).tolist()
-        width, leaves = stop - first, (stop + 1) // 2
-        if width > 0 and leaves <= self._slots:
-            return [Batch(depth, 0, width, subtract=1)]
-        return [Batch(depth, at, self._slots, subtract=0) for at in range(0, width, self._slots)]
-
-    def _most_leaves(self, depth: int) -> int:
-        return min(1 << min(depth, self._rows.bit_length()), self._rows)
-
-    def _allocate(self, columns: Columns, rules: Rules) -> Workspace:
-        backend = self._kernels.backend
-        int32, int64, float64 = backend.xp.int32, backend.xp.int64, backend.xp.float64
-        rows = columns.rows
-        nodes = 2 * self._most_leaves(self._max_depth)
-        slots = min(self._slots, self._most_leaves(self._max_depth - 1))
-        # What `fetch` copies lies in two tables, to make two transfers of it.
-        integers, floats = backend.zeros((4, nodes), int32), backend.zeros((3, nodes), float64)
-        self._tables = (integers, floats)
-        splits = backend.xp.unstack(integers)
-        value, gain, cover = backend.xp.unstack(floats)
-        tree = Trees._make([backend.zeros(2, int32), *splits, value, 1])
-        gradients = Gradients(
-            key=backend.zeros(1, int64),
-            pairs=backend.empty(rows, int64),
-            peaks=backend.zeros(2, int32),
-            totals=backend.zeros(3, int64),
-            scales=backend.zeros(2, float64),
-            rows=rows,
-        )
-        growth = Growth(
-            level_starts=backend.zeros(self._max_depth + 2, int32),
-            row_order=backend.empty(2 * rows, int32),
-            **{name: backend.zeros(nodes, int32) for name in ("start", "stop", "slot")},
-            **{
-                name: backend.zeros(nodes, int64)
-                for name in ("gradient", "hessian", "left_gradient", "left_hessian")
-            },
-            gain=gain,
-            cover=cover,
-            histograms=backend.empty(slots * columns.features * FEATURE_CELLS, int64),
-            feature_gains=backend.empty(slots * columns.features, float64),
-        )
-        return Workspace(columns, self._kernels.interleave(columns), rules, gradients, tree, growth)
+        """Copy the last tree to the host, in three transfers."""
+        xp, nodes = self.kernels.backend.xp, int(to_host(self.tree.roots)[1])
+        parts = (self.growth.gain, self.growth.cover)
+        floats = [*(part[:nodes] for part in parts), self.tree.value[: nodes * self.tree.width]]
+        host = to_host(xp.concat(floats))
+        splits = to_host(self._splits[:, :nodes]).copy()
+        value = host[2 * nodes :].reshape(nodes, -1)
+        return GrownTree._make([*splits, value, host[:nodes], host[nodes : 2 * nodes]])

@@ -8,11 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuboost._backend import HOST, Array
+from gpuboost._formulas.impurity import Criterion
 from gpuboost._formulas.losses import Loss
 from gpuboost._formulas.splits import BINS
 from gpuboost._kernels.compiled import CompiledKernels, Matrix, pack, pieces
 from gpuboost._kernels.contract import Item, Result
-from gpuboost._kernels.cpu import binning, gradients, histograms, partition, splits, traversal
+from gpuboost._kernels.cpu import (
+    binning,
+    gradients,
+    histograms,
+    partition,
+    sampling,
+    search,
+    splits,
+    traversal,
+    weighing,
+)
 from gpuboost._kernels.cpu.compiler import compile_kernel
 from gpuboost._kernels.cpu.intrinsics import CACHE_LINE
 from gpuboost._kernels.cpu.team import Team, thread_count
@@ -21,7 +32,10 @@ from gpuboost._kernels.records import (
     FEATURE_CELLS,
     Batch,
     Columns,
+    Draws,
     Edges,
+    Growth,
+    ImpurityWork,
     Targets,
     Trees,
     Workspace,
@@ -96,8 +110,14 @@ class CpuKernels(CompiledKernels[_Launch]):
         return replay
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        items = list(items)
+        if len(items) == 1 or self._threads == 1:
+            return super().map(function, items)
         with ThreadPoolExecutor(self._threads, "gpuboost") as pool:
             return list(pool.map(function, items))
+
+    def for_one_piece(self) -> "CpuKernels":
+        return CpuKernels(1)
 
     def close(self) -> None:
         self._team.close()
@@ -154,7 +174,7 @@ class CpuKernels(CompiledKernels[_Launch]):
         cells = work.columns.features * (work.columns.rows // 2 + batch.width * FEATURE_CELLS)
         data = (work.blocks, work.columns.bin_counts, work.gradients, work.rules)
         self._launch(histograms.build_histograms, cells, *data, work.growth, batch, self._spares)
-        self._launch(histograms.add_spares, cells, self._spares, work.growth.histograms)
+        self._launch(histograms.add_spares, cells, self._spares, work.gradients.histograms)
 
     def find_splits(self, work: Workspace, batch: Batch) -> None:
         cells = 2 * batch.width * FEATURE_CELLS
@@ -162,13 +182,33 @@ class CpuKernels(CompiledKernels[_Launch]):
         self._launch(splits.rate_features, cells * work.rules.features, *common, work.growth, batch)
         self._launch(splits.choose_splits, cells, *common, work.tree, work.growth, batch)
 
-    def add_children(self, work: Workspace, depth: int) -> None:
-        arguments = (work.gradients, work.rules, work.tree, work.growth, depth)
-        self._launch(splits.add_children, 0, *arguments)
+    def value_children(self, work: Workspace) -> None:
+        self._launch(splits.value_children, 0, work.gradients, work.rules, work.tree, work.growth)
 
-    def partition(self, work: Workspace, depth: int) -> None:
-        cells = 4 * work.columns.rows
-        self._launch(partition.partition, cells, work.columns, work.tree, work.growth, depth)
+    def count_draws(self, draws: Draws) -> Array:
+        counts = np.zeros(draws.rows, np.int32)
+        self._launch(sampling.count_draws, 0, draws, counts)
+        return counts
+
+    def weigh_nodes(self, work: ImpurityWork) -> None:
+        rows = work.columns.rows
+        totals = np.empty(self._threads * weighing.scratch_cells(work.limits), np.int64)
+        arguments = (work.sample, work.limits, work.tree, work.growth, rows, totals)
+        self._launch(weighing.weigh_nodes, 4 * rows, *arguments)
+
+    def search_nodes(self, work: ImpurityWork, criterion: Criterion) -> None:
+        cells = np.zeros(self._threads * search.scratch_cells(work.limits), np.int64)
+        kernel = search.search_nodes(criterion.fold, criterion.combine)
+        arguments = (work.columns, work.blocks, work.sample, work.limits, work.tree, work.growth)
+        size = 2 * work.columns.rows * work.limits.node_features
+        for is_choosing in (False, True):
+            self._launch(kernel, size, *arguments, cells, is_choosing)
+
+    def add_children(self, tree: Trees, growth: Growth) -> None:
+        self._launch(partition.add_children, 0, tree, growth)
+
+    def partition(self, columns: Columns, tree: Trees, growth: Growth) -> None:
+        self._launch(partition.partition, 4 * columns.rows, columns, tree, growth)
 
     def add_trees(self, columns: Columns, trees: Trees, margins: Array, first_output: int) -> None:
         cells = 4 * columns.rows * trees.total

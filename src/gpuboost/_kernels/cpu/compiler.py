@@ -14,10 +14,10 @@ import numba
 import numpy as np
 from numba import types
 
-from gpuboost._formulas import primitives
-from gpuboost._formulas.primitives import HIGHEST_EXPONENT
+from gpuboost._formulas import elementary, primitives
+from gpuboost._formulas.primitives import HIGHEST_EXPONENT, LOWEST_EXPONENT
 from gpuboost._kernels.compiled import Signature, bind, with_names
-from gpuboost._kernels.cpu.intrinsics import bits_float, load_struct, select
+from gpuboost._kernels.cpu.intrinsics import bits_float, float_bits, load_struct, select
 
 _MANTISSA_BITS = 52
 
@@ -31,8 +31,17 @@ def _to_integer(value: Any) -> Any:
     return np.int64(np.int32(value))
 
 
+def _to_wide_integer(value: Any) -> Any:
+    return np.int64(value)
+
+
 def _power_of_two(exponent: float) -> float:
     return bits_float((_to_integer(exponent) + HIGHEST_EXPONENT) << _MANTISSA_BITS)
+
+
+def _floor_log2(value: float) -> Any:
+    exponent = (float_bits(value) >> _MANTISSA_BITS) - HIGHEST_EXPONENT
+    return np.float64(np.int32(min(max(exponent, LOWEST_EXPONENT), HIGHEST_EXPONENT)))
 
 
 def _where(condition: bool, if_true: Any, if_false: Any) -> Any:
@@ -43,7 +52,9 @@ _PRIMITIVES = {
     primitives.where: _where,
     primitives.to_float: _to_float,
     primitives.to_integer: _to_integer,
+    primitives.to_wide_integer: _to_wide_integer,
     primitives.power_of_two: _power_of_two,
+    elementary.floor_log2: _floor_log2,
 }
 
 
@@ -56,7 +67,7 @@ def _compile_callee(function: Any) -> Any:
 
 def _full_name(function: Any) -> str:
     """Name a function together with the formulas that it closes over."""
-    cells = [cell.cell_contents.__name__ for cell in function.__closure__ or ()]
+    cells = [_full_name(cell.cell_contents) for cell in function.__closure__ or ()]
     return ".".join([function.__name__, *cells])
 
 

@@ -30,7 +30,7 @@ from gpuboost._kernels.cpu.intrinsics import (
     scratch,
 )
 from gpuboost._kernels.cpu.shares import share
-from gpuboost._kernels.nodes import dropped_bits, reset_tree, row_weight, store_scales
+from gpuboost._kernels.newton_nodes import dropped_bits, reset_tree, row_weight, store_scales
 from gpuboost._kernels.records import (
     GRADIENT,
     HESSIAN,
@@ -154,8 +154,8 @@ def fill_root(task: int, tasks: int, gradients: Gradients, rules: Rules, growth:
         gradient_sum += gradient_of(pair)
         hessian_sum += hessian_of(pair)
         sampled_rows += pair != 0
-    atomic_add(growth.gradient, 0, gradient_sum)
-    atomic_add(growth.hessian, 0, hessian_sum)
+    atomic_add(gradients.gradient, 0, gradient_sum)
+    atomic_add(gradients.hessian, 0, hessian_sum)
     place = atomic_add(growth.stop, 0, sampled_rows)
     if rules.kept_draws == DRAWS:
         for row in range(begin, end):

@@ -14,7 +14,8 @@ from gpuboost._formulas.fixed_point import gradient_of, hessian_of
 from gpuboost._formulas.splits import BINS, MISSING_BIN
 from gpuboost._kernels.cpu.intrinsics import add_two, advance, prefetch, scratch
 from gpuboost._kernels.cpu.shares import overlap, share
-from gpuboost._kernels.nodes import first_cell, job_count, job_node, job_slot, row_count
+from gpuboost._kernels.newton_nodes import first_cell, job_count, job_node, job_slot
+from gpuboost._kernels.nodes import row_count
 from gpuboost._kernels.records import (
     BLOCK_FEATURES,
     FEATURE_CELLS,
@@ -72,7 +73,7 @@ def build_histograms(
             if first == last:
                 continue
             cell = first_cell(rules, job_slot(growth, batch, job), feature)
-            cells = advance(growth.histograms, cell)
+            cells = advance(gradients.histograms, cell)
             if first > 0:
                 cells = advance(spares.cells, task * BLOCK_CELLS)
                 spares.target[task] = cell

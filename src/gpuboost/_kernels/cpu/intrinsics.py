@@ -18,6 +18,8 @@ SQUARE = 8
 """The side of what `transpose_square` copies."""
 PICKED = 8
 """How many items `pick` chooses from."""
+FLAGS = 64
+"""How many flags `take_flags` reads."""
 
 
 def _operation(signature: Any, emit: Callable[..., Any]) -> tuple[Any, Any]:
@@ -49,7 +51,10 @@ def advance(_: Any, pointer: Any, count: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def scratch(_: Any, like: Any, count: Any) -> Any:
-    """Reserve an uninitialised stack array of constant length, typed like a dtype or an array."""
+    """Reserve an uninitialised stack array of constant length, typed like a dtype or an array.
+
+    It ends with the calling function, even an inlined one, and so must not be returned.
+    """
 
     def generate(context: Any, builder: Any, *_: Any) -> Any:
         with builder.goto_entry_block():
@@ -158,6 +163,32 @@ def pick(_: Any, items: Any, flags: Any, wanted: Any, out: Any) -> Any:
         return builder.ctpop(mask)
 
     return _operation(types.int64(items, flags, types.uint8, out), emit)
+
+
+@intrinsic
+def take_flags(_: Any, flags: Any) -> Any:
+    """Clear `FLAGS` uint8 flags, and return a mask of those that were set."""
+
+    def emit(builder: Any, pointer: Any) -> Any:
+        place = _vector_at(builder, pointer, ir.IntType(8), FLAGS)
+        vector = builder.load(place, align=1)
+        zeros = ir.Constant(vector.type, None)
+        builder.store(zeros, place, align=1)
+        return builder.bitcast(builder.icmp_unsigned("!=", vector, zeros), _INT64)
+
+    return _operation(types.int64(flags), emit)
+
+
+@intrinsic
+def lowest_bit(_: Any, mask: Any) -> Any:
+    """Return the position of the lowest set bit of a mask, or 64 if there is none."""
+    signature = types.int64(types.int64)
+    return _operation(signature, lambda builder, x: builder.cttz(x, ir.IntType(1)(0)))
+
+
+@intrinsic
+def count_bits(_: Any, mask: Any) -> Any:
+    return _operation(types.int64(types.int64), lambda builder, x: builder.ctpop(x))
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""Hand rows down to child nodes."""
+"""Add child nodes, and hand rows down to them."""
 
 import numpy as np
 
@@ -6,24 +6,32 @@ from gpuboost._backend import Array
 from gpuboost._formulas.splits import goes_right
 from gpuboost._kernels.cpu.intrinsics import PICKED, advance, atomic_add, pick, scratch
 from gpuboost._kernels.cpu.shares import overlap, share
-from gpuboost._kernels.nodes import is_split, row_count
+from gpuboost._kernels.nodes import close_level, is_split, level_start, row_count, settle_node
 from gpuboost._kernels.records import Columns, Growth, Trees
 
 _TILE_ROWS = 16384
 
 
-def partition(
-    task: int, tasks: int, columns: Columns, tree: Trees, growth: Growth, depth: int
-) -> None:
+def add_children(task: int, tasks: int, tree: Trees, growth: Growth) -> None:
+    """Runs as one task."""
+    nodes = level_start(growth, 1)
+    for node in range(level_start(growth, 0), level_start(growth, 1)):
+        settle_node(tree, growth, node, nodes)
+        nodes += 2 * is_split(tree, node)
+    close_level(tree, growth, nodes)
+
+
+def partition(task: int, tasks: int, columns: Columns, tree: Trees, growth: Growth) -> None:
     """Tasks take even shares of the rows of all split nodes."""
-    level = range(growth.level_starts[depth], growth.level_starts[depth + 1])
+    depth = growth.depth[0] - 1
+    level = range(level_start(growth, -1), level_start(growth, 0))
     total = 0
     for node in level:
-        total += row_count(growth, node) * is_split(growth, node)
+        total += row_count(growth, node) * is_split(tree, node)
     begin, end = share(task, tasks, total)
     offset = 0
     for node in level:
-        size = row_count(growth, node) * is_split(growth, node)
+        size = row_count(growth, node) * is_split(tree, node)
         first, last = overlap(begin, end, offset, size, 1)
         offset += size
         source = advance(growth.row_order, (depth & 1) * columns.rows + growth.start[node])

@@ -7,7 +7,7 @@ just as the plain sums do, and every bin's gain can then be computed independent
 import numpy as np
 
 from gpuboost._backend import Array
-from gpuboost._formulas.primitives import to_float, to_integer, where
+from gpuboost._formulas.primitives import to_float, where
 from gpuboost._formulas.splits import (
     BINS,
     LAST_BIN,
@@ -18,23 +18,22 @@ from gpuboost._formulas.splits import (
 )
 from gpuboost._kernels.cpu.intrinsics import advance, bits_float, float_bits, scratch
 from gpuboost._kernels.cpu.shares import share
-from gpuboost._kernels.nodes import (
-    close_level,
+from gpuboost._kernels.newton_nodes import (
     first_cell,
     first_node,
     is_searched,
-    is_split,
     job_count,
     job_node,
     job_slot,
     least_hessian,
     node_count,
+    pass_sums,
     record_gain,
     record_split,
     searched_slot,
-    settle_node,
     sibling,
 )
+from gpuboost._kernels.nodes import level_start
 from gpuboost._kernels.records import (
     GRADIENT,
     HESSIAN,
@@ -113,19 +112,23 @@ def rate_features(
         job, feature = divmod(item, rules.features)
         bins = bin_counts[feature]
         node = job_node(growth, batch, job)
-        built = advance(growth.histograms, first_cell(rules, job_slot(growth, batch, job), feature))
+        built = advance(
+            gradients.histograms, first_cell(rules, job_slot(growth, batch, job), feature)
+        )
         _accumulate(built, bins)
         cells = built
         for is_sibling in range(1 + batch.subtract):
             if is_sibling:
                 node = sibling(node)
-                cells = advance(growth.histograms, first_cell(rules, growth.slot[node], feature))
+                cells = advance(
+                    gradients.histograms, first_cell(rules, gradients.slot[node], feature)
+                )
                 _subtract(cells, built, bins)
             gain = 0.0
-            if is_searched(gradients, rules, growth, batch.depth, node, feature):
+            if is_searched(gradients, rules, batch.depth, node, feature):
                 gain = _rate_thresholds(cells, bins, gradients, rules, gains)
             place = node - first_node(growth, batch)
-            growth.feature_gains[place * rules.features + feature] = gain
+            gradients.feature_gains[place * rules.features + feature] = gain
 
 
 def choose_splits(
@@ -143,25 +146,25 @@ def choose_splits(
     begin, end = share(task, tasks, node_count(growth, batch))
     for place in range(begin, end):
         node = first_node(growth, batch) + place
-        growth.slot[node] = searched_slot(growth, batch, node)
-        feature_gains = advance(growth.feature_gains, place * rules.features)
+        gradients.slot[node] = searched_slot(gradients, growth, batch, node)
+        feature_gains = advance(gradients.feature_gains, place * rules.features)
         best = 0.0
         for feature in range(rules.features):
             best = max(best, feature_gains[feature])
         if best == 0.0:
-            record_gain(gradients, rules, growth, node, best)
+            record_gain(gradients, rules, tree, growth, node, best)
             continue
         feature = 0
         while feature_gains[feature] < best * TIE_FACTOR:
             feature += 1
-        cells = advance(growth.histograms, first_cell(rules, growth.slot[node], feature))
+        cells = advance(gradients.histograms, first_cell(rules, gradients.slot[node], feature))
         missing = advance(cells, 2 * MISSING_BIN)
         _rate_thresholds(cells, bin_counts[feature], gradients, rules, gains)
         bin, side = _first_to_reach(gains, best * TIE_FACTOR, missing[HESSIAN] > 0)
         candidate = 2 * (LAST_BIN if bin == bin_counts[feature] - 1 else bin) + side
         gradient, hessian = cells[2 * bin + GRADIENT], cells[2 * bin + HESSIAN]
-        record_split(tree, growth, node, feature, candidate, gradient, hessian, missing)
-        record_gain(gradients, rules, growth, node, gains[side * BINS + bin])
+        record_split(tree, gradients, node, feature, candidate, gradient, hessian, missing)
+        record_gain(gradients, rules, tree, growth, node, gains[side * BINS + bin])
 
 
 def _first_to_reach(gains: Array, cutoff: float, both_sides: bool) -> tuple[int, int]:
@@ -171,18 +174,9 @@ def _first_to_reach(gains: Array, cutoff: float, both_sides: bool) -> tuple[int,
     return bin, int(gains[bin] < cutoff)
 
 
-def add_children(
-    task: int,
-    tasks: int,
-    gradients: Gradients,
-    rules: Rules,
-    tree: Trees,
-    growth: Growth,
-    depth: int,
+def value_children(
+    task: int, tasks: int, gradients: Gradients, rules: Rules, tree: Trees, growth: Growth
 ) -> None:
     """Runs as one task."""
-    nodes = to_integer(growth.level_starts[depth + 1])
-    for node in range(growth.level_starts[depth], growth.level_starts[depth + 1]):
-        settle_node(gradients, rules, tree, growth, node, nodes)
-        nodes += 2 * is_split(growth, node)
-    close_level(tree, growth, depth, nodes)
+    for node in range(level_start(growth, -1), level_start(growth, 0)):
+        pass_sums(gradients, rules, tree, growth, node)

@@ -2,7 +2,7 @@
 
 A tile of rows visits every node at the top of a tree, with each row's place labelled by a byte.
 That is far more comparisons than walking each row, but they run 64 to an instruction and never
-mispredict. Rows walk alone only below those nodes, or when they are too few to fill a vector.
+mispredict. Below those nodes, rows step down in turn. They walk alone only if they are few.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from gpuboost._formulas.primitives import to_integer
 from gpuboost._formulas.splits import goes_right
 from gpuboost._kernels.cpu.intrinsics import advance, scratch
 from gpuboost._kernels.cpu.shares import share
-from gpuboost._kernels.nodes import find_leaf
+from gpuboost._kernels.nodes import find_leaf, is_split
 from gpuboost._kernels.records import Columns, Trees
 
 _TILE_ROWS = 4096
@@ -21,7 +21,7 @@ STEP_ROWS = 256
 # The first 255 splits of a tree leave 256 nodes in which a row can be.
 _LABELS = 256
 _TOP_NODES = 2 * _LABELS - 1
-_LEAST__TILE_ROWS = 32
+_LEAST_TILE_ROWS = 32
 
 
 def add_trees(
@@ -35,7 +35,7 @@ def add_trees(
 ) -> None:
     labels = scratch(np.uint8, _TILE_ROWS)
     node_of = scratch(np.int64, _LABELS)
-    value_of = scratch(np.float64, _LABELS)
+    leaves = scratch(np.int32, _TILE_ROWS)
     begin, end = share(task, tasks, (columns.rows + STEP_ROWS - 1) // STEP_ROWS)
     for first in range(begin * STEP_ROWS, end * STEP_ROWS, _TILE_ROWS):
         padded = min(_TILE_ROWS, end * STEP_ROWS - first)
@@ -43,23 +43,62 @@ def add_trees(
         for tree in range(trees.total):
             root = to_integer(trees.roots[tree])
             nodes = trees.roots[tree + 1] - root
-            sums = advance(margins, (first_output + tree) % outputs * columns.rows + first)
-            if size < _LEAST__TILE_ROWS:
+            output = (first_output + tree * trees.width) % outputs
+            sums = advance(margins, output * columns.rows + first)
+            if size < _LEAST_TILE_ROWS:
                 for row in range(size):
-                    sums[row] += trees.value[find_leaf(columns, trees, root, root, first + row)]
-                continue
-            _descend_top(
-                columns, trees, root, min(nodes, _TOP_NODES), first, padded, labels, node_of
-            )
-            if nodes > _TOP_NODES:
+                    leaves[row] = find_leaf(columns, trees, root, root, first + row)
+            else:
+                top = min(nodes, _TOP_NODES)
+                _descend_top(columns, trees, root, top, first, padded, labels, node_of)
+                if nodes == top:
+                    _add_by_label(
+                        trees, (nodes + 1) // 2, node_of, labels, size, sums, columns.rows
+                    )
+                    continue
                 for row in range(size):
-                    node = node_of[labels[row]]
-                    sums[row] += trees.value[find_leaf(columns, trees, root, node, first + row)]
-                continue
-            for label in range((nodes + 1) // 2):
-                value_of[label] = trees.value[node_of[label]]
-            for row in range(size):
-                sums[row] += value_of[labels[row]]
+                    leaves[row] = node_of[labels[row]]
+                _descend_rest(columns, trees, root, first, size, leaves)
+            for place in range(trees.width):
+                for row in range(size):
+                    sums[place * columns.rows + row] += trees.value[
+                        leaves[row] * trees.width + place
+                    ]
+
+
+def _add_by_label(
+    trees: Trees, count: int, node_of: Array, labels: Array, size: int, sums: Array, rows: int
+) -> None:
+    value_of = scratch(np.float64, _LABELS)
+    for place in range(trees.width):
+        for label in range(count):
+            value_of[label] = trees.value[node_of[label] * trees.width + place]
+        for row in range(size):
+            sums[place * rows + row] += value_of[labels[row]]
+
+
+def _descend_rest(
+    columns: Columns, trees: Trees, root: int, first: int, size: int, nodes: Array
+) -> None:
+    """Move each row's node down to a leaf, one step a round, so that no load waits for another."""
+    walking = scratch(np.int32, _TILE_ROWS)
+    bins = advance(columns.bins, first)
+    count = 0
+    for row in range(size):
+        walking[count] = row
+        count += is_split(trees, nodes[row])
+    while count > 0:
+        for index in range(count):
+            row = walking[index]
+            node = nodes[row]
+            bin = bins[trees.feature[node] * columns.stride + row]
+            right = goes_right(bin, trees.last_left_bin[node], trees.missing_left[node])
+            nodes[row] = root + trees.left[node] + right
+        walked, count = count, 0
+        for index in range(walked):
+            row = walking[index]
+            walking[count] = row
+            count += is_split(trees, nodes[row])
 
 
 def _descend_top(

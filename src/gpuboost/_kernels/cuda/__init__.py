@@ -10,9 +10,21 @@ from typing import Any
 import numpy as np
 
 from gpuboost._backend import Array
+from gpuboost._formulas.impurity import Criterion
 from gpuboost._formulas.losses import Loss
+from gpuboost._formulas.splits import BINS
 from gpuboost._kernels.compiled import CompiledKernels, Matrix, pack, pieces
-from gpuboost._kernels.cuda import binning, gradients, histograms, partition, splits, traversal
+from gpuboost._kernels.cuda import (
+    binning,
+    gradients,
+    histograms,
+    partition,
+    sampling,
+    search,
+    splits,
+    traversal,
+    weighing,
+)
 from gpuboost._kernels.cuda.collectives import WARP
 from gpuboost._kernels.cuda.device import Device, Launch
 from gpuboost._kernels.cuda.transpile import LEAST_RESIDENT_BLOCKS, transpile
@@ -21,13 +33,17 @@ from gpuboost._kernels.records import (
     FEATURE_CELLS,
     Batch,
     Columns,
+    Draws,
     Edges,
+    Growth,
+    ImpurityWork,
     Targets,
     Trees,
     Workspace,
 )
 
-_THREADS = 256
+# The search for purer nodes has a thread for each bin.
+_THREADS = BINS
 _RESIDENT_THREADS = 2048
 
 
@@ -106,13 +122,13 @@ class CudaKernels(CompiledKernels[Launch]):
         self._launch(kernel, work.columns.rows, targets, work.gradients, work.rules, totals)
 
     def fill_root(self, work: Workspace) -> None:
-        sums = (_unsigned(work.growth.gradient), _unsigned(work.growth.hessian))
+        sums = (_unsigned(work.gradients.gradient), _unsigned(work.gradients.hessian))
         arguments = (work.gradients, work.rules, work.growth, *sums)
         self._launch(gradients.fill_root, work.columns.rows, *arguments)
 
     def build_histograms(self, work: Workspace, batch: Batch) -> None:
         work_ends = self.backend.empty(batch.width, np.int64)
-        plan = (work.rules, work.growth, batch, work_ends)
+        plan = (work.gradients, work.rules, work.growth, batch, work_ends)
         cells = batch.width * work.columns.features * FEATURE_CELLS
         self._launch(histograms.plan_histograms, cells >> batch.subtract, *plan)
         feature_blocks = pieces(work.columns.features, BLOCK_FEATURES)
@@ -124,8 +140,8 @@ class CudaKernels(CompiledKernels[Launch]):
             shares * feature_blocks,
             histograms.THREADS,
             histograms.SHARED_BYTES,
-            *(work.blocks.view(np.uint32), work.gradients, *plan),
-            *(_unsigned(work.growth.histograms), shares),
+            *(work.blocks.view(np.uint32), *plan),
+            *(_unsigned(work.gradients.histograms), shares),
         )
 
     def find_splits(self, work: Workspace, batch: Batch) -> None:
@@ -133,15 +149,40 @@ class CudaKernels(CompiledKernels[Launch]):
         self._launch(splits.rate_features, WARP * batch.width * work.columns.features, *arguments)
         self._launch(splits.choose_splits, WARP * batch.width, *arguments)
 
-    def add_children(self, work: Workspace, depth: int) -> None:
-        arguments = (work.gradients, work.rules, work.tree, work.growth, depth)
-        self._launch(splits.add_children, 1, *arguments)
+    def value_children(self, work: Workspace) -> None:
+        arguments = (work.gradients, work.rules, work.tree, work.growth)
+        self._launch(splits.value_children, len(work.tree.left) // 2, *arguments)
 
-    def partition(self, work: Workspace, depth: int) -> None:
-        blocks = pieces(work.columns.rows, partition.TILE_ROWS)
-        arguments = (work.columns, work.tree, work.growth, depth)
-        self._launch_grid(partition.partition, blocks, partition.THREADS, 0, *arguments)
+    def count_draws(self, draws: Draws) -> Array:
+        counts = self.backend.zeros(draws.rows, np.int32)
+        self._launch(sampling.count_draws, draws.size, draws, counts)
+        return counts
+
+    def weigh_nodes(self, work: ImpurityWork) -> None:
+        arguments = (work.sample, work.limits, work.tree, work.growth, work.columns.rows)
+        self._launch(weighing.weigh_nodes, _THREADS * len(work.tree.left), *arguments)
+
+    def search_nodes(self, work: ImpurityWork, criterion: Criterion) -> None:
+        common = (work.columns, work.sample, work.limits, work.growth)
+        threads = _THREADS * len(work.tree.left)
+        rate = search.rate_nodes(criterion.fold, criterion.combine)
+        self._launch(
+            rate, threads * work.limits.node_features, *common, _unsigned(work.sample.best)
+        )
+        self._launch(
+            search.choose_nodes(criterion.fold, criterion.combine), threads, *common, work.tree
+        )
+
+    def add_children(self, tree: Trees, growth: Growth) -> None:
+        self._launch(partition.add_children, 1, tree, growth)
+
+    def partition(self, columns: Columns, tree: Trees, growth: Growth) -> None:
+        blocks = pieces(columns.rows, partition.TILE_ROWS)
+        self._launch_grid(partition.partition, blocks, partition.THREADS, 0, columns, tree, growth)
 
     def add_trees(self, columns: Columns, trees: Trees, margins: Array, first_output: int) -> None:
+        if trees.width > 1:
+            self._launch(traversal.add_wide_trees, columns.rows, columns, trees, margins)
+            return
         arguments = (columns, trees, margins, len(margins), first_output)
         self._launch(traversal.add_trees, columns.rows, *arguments)

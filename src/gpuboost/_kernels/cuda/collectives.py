@@ -116,6 +116,26 @@ def from_last_thread(value: int) -> int:
     return cell[0]
 
 
+def block_sum(value: int) -> int:
+    return from_last_thread(block_prefix(value))
+
+
+def block_max(value: float) -> float:
+    warp_peaks = jit.shared_memory(np.float64, WARP)
+    peak = warp_max(value)
+    jit.syncthreads()
+    if lane() == 0:
+        warp_peaks[thread() >> _WARP_BITS] = peak
+    jit.syncthreads()
+    for warp in range(block_threads() >> _WARP_BITS):
+        peak = maximum(peak, warp_peaks[warp])
+    return peak
+
+
+def block_min(value: float) -> float:
+    return -block_max(-value)
+
+
 def add_block_sum(sums: Array, index: int, value: int) -> None:
     """Add with one atomic for the block. ``sums`` is a uint64 view, as 64-bit atomics need."""
     total = block_prefix(value)

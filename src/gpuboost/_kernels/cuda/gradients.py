@@ -28,7 +28,7 @@ from gpuboost._kernels.cuda.collectives import (
     thread,
     warp_max,
 )
-from gpuboost._kernels.nodes import dropped_bits, reset_tree, row_weight, store_scales
+from gpuboost._kernels.newton_nodes import dropped_bits, reset_tree, row_weight, store_scales
 from gpuboost._kernels.records import (
     GRADIENT,
     HESSIAN,

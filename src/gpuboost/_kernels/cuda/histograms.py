@@ -26,7 +26,8 @@ from gpuboost._kernels.cuda.collectives import (
     quotient,
     thread,
 )
-from gpuboost._kernels.nodes import first_cell, job_count, job_node, job_slot, row_count
+from gpuboost._kernels.newton_nodes import first_cell, job_count, job_node, job_slot
+from gpuboost._kernels.nodes import row_count
 from gpuboost._kernels.records import (
     BLOCK_FEATURES,
     FEATURE_CELLS,
@@ -49,12 +50,14 @@ _ROW_WORD_BITS = 3
 _ROWS_AT_ONCE = np.int32(THREADS // ROW_WORDS)
 
 
-def plan_histograms(rules: Rules, growth: Growth, batch: Batch, work_ends: Array) -> None:
+def plan_histograms(
+    gradients: Gradients, rules: Rules, growth: Growth, batch: Batch, work_ends: Array
+) -> None:
     """Clear the jobs' slots, and list where each job ends on the line of work."""
     jobs = job_count(growth, batch)
     first = first_cell(rules, job_slot(growth, batch, 0), 0)
     for cell in range(grid_thread(), first_cell(rules, jobs, 0), grid_threads()):
-        growth.histograms[first + cell] = 0
+        gradients.histograms[first + cell] = 0
     if block() > 0:
         return
     done = 0

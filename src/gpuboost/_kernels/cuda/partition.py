@@ -1,11 +1,20 @@
-"""Hand rows down to child nodes."""
+"""Add child nodes, and hand rows down to them."""
 
 from cupyx import jit
 
 from gpuboost._backend import Array
 from gpuboost._formulas.splits import goes_right
-from gpuboost._kernels.cuda.collectives import block, claim_places, first_above, grid_blocks, thread
-from gpuboost._kernels.nodes import is_split
+from gpuboost._kernels.cuda.collectives import (
+    block,
+    block_prefix,
+    block_threads,
+    claim_places,
+    first_above,
+    from_last_thread,
+    grid_blocks,
+    thread,
+)
+from gpuboost._kernels.nodes import close_level, is_split, level_start, settle_node
 from gpuboost._kernels.records import Columns, Growth, Trees
 
 THREADS = 256
@@ -14,17 +23,37 @@ _THREAD_ROWS = 8
 TILE_ROWS = THREADS * _THREAD_ROWS
 
 
-def partition(columns: Columns, tree: Trees, growth: Growth, depth: int) -> None:
+def add_children(tree: Trees, growth: Growth) -> None:
+    """Runs as one block."""
+    stop = level_start(growth, 1)
+    nodes = stop
+    for tile in range(level_start(growth, 0), stop, block_threads()):
+        node = tile + thread()
+        children = 0
+        if node < stop:
+            children = 2 * int(is_split(tree, node))
+        end = nodes + block_prefix(children)
+        if node < stop:
+            settle_node(tree, growth, node, end - children)
+        nodes = from_last_thread(end)
+    # Every thread has read the depth before it moves on.
+    jit.syncthreads()
+    if thread() == 0:
+        close_level(tree, growth, nodes)
+
+
+def partition(columns: Columns, tree: Trees, growth: Growth) -> None:
     """A block takes a tile of ``row_order``, and each node in it. A level's ranges ascend."""
+    depth = growth.depth[0] - 1
     source = growth.row_order + (depth & 1) * columns.rows
     target = growth.row_order + (1 - (depth & 1)) * columns.rows
-    level_start = int(growth.level_starts[depth])
-    level_stop = int(growth.level_starts[depth + 1])
+    first_node = level_start(growth, -1)
+    level_stop = level_start(growth, 0)
     for tile in range(block() * TILE_ROWS, columns.rows, grid_blocks() * TILE_ROWS):
-        for node in range(first_above(growth.stop, level_start, level_stop, tile), level_stop):
+        for node in range(first_above(growth.stop, first_node, level_stop, tile), level_stop):
             if growth.start[node] >= tile + TILE_ROWS:
                 break
-            if is_split(growth, node):
+            if is_split(tree, node):
                 first = max(growth.start[node], tile) + thread() * _THREAD_ROWS
                 count = min(min(growth.stop[node], tile + TILE_ROWS) - first, _THREAD_ROWS)
                 _move_rows(columns, tree, growth, node, source + first, max(count, 0), target)

@@ -14,34 +14,31 @@ from gpuboost._formulas.splits import (
 )
 from gpuboost._kernels.cuda.collectives import (
     WARP,
-    block_prefix,
-    block_threads,
     from_lane,
-    from_last_thread,
+    grid_thread,
+    grid_threads,
     grid_warp,
     grid_warps,
     lane,
     quotient,
-    thread,
     warp_max,
     warp_min,
     warp_prefix,
 )
-from gpuboost._kernels.nodes import (
-    close_level,
+from gpuboost._kernels.newton_nodes import (
     first_cell,
     first_node,
     is_searched,
-    is_split,
     job_node,
     job_slot,
     least_hessian,
     node_count,
+    pass_sums,
     record_gain,
     record_split,
     searched_slot,
-    settle_node,
 )
+from gpuboost._kernels.nodes import level_start
 from gpuboost._kernels.records import (
     FEATURE_CELLS,
     GRADIENT,
@@ -57,7 +54,6 @@ from gpuboost._kernels.records import (
 def _gain(
     gradients: Gradients,
     rules: Rules,
-    growth: Growth,
     node: int,
     missing: Array,
     candidate: int,
@@ -66,7 +62,7 @@ def _gain(
 ) -> float:
     """``candidate`` is as in `record_split`."""
     side = candidate & 1
-    present = growth.hessian[node] - missing[HESSIAN]
+    present = gradients.hessian[node] - missing[HESSIAN]
     if side == 1 and missing[HESSIAN] == 0:
         return 0.0
     if not is_threshold(candidate >> 1 == LAST_BIN, float(hessian_below), float(present)):
@@ -74,8 +70,8 @@ def _gain(
     return split_gain(
         float(gradient_below) + float(side * missing[GRADIENT]),
         float(hessian_below) + float(side * missing[HESSIAN]),
-        float(growth.gradient[node]),
-        float(growth.hessian[node]),
+        float(gradients.gradient[node]),
+        float(gradients.hessian[node]),
         rules.reg_alpha * gradients.scales[GRADIENT],
         rules.reg_lambda * gradients.scales[HESSIAN],
         least_hessian(gradients, rules),
@@ -100,15 +96,15 @@ def _scan(
     for bin in range(lane(), BINS, WARP):
         gradient = from_lane(gradient, WARP - 1) + warp_prefix(cells[2 * bin + GRADIENT])
         hessian = from_lane(hessian, WARP - 1) + warp_prefix(cells[2 * bin + HESSIAN])
-        right = _gain(gradients, rules, growth, node, missing, 2 * bin, gradient, hessian)
-        left = _gain(gradients, rules, growth, node, missing, 2 * bin + 1, gradient, hessian)
+        right = _gain(gradients, rules, node, missing, 2 * bin, gradient, hessian)
+        left = _gain(gradients, rules, node, missing, 2 * bin + 1, gradient, hessian)
         best = maximum(best, maximum(right, left))
         if cutoff > 0.0:
             winner = warp_min(bin if best >= cutoff else BINS)
             if winner == bin:
                 candidate = 2 * bin + int(right < cutoff)
-                record_split(tree, growth, node, feature, candidate, gradient, hessian, missing)
-                record_gain(gradients, rules, growth, node, left if right < cutoff else right)
+                record_split(tree, gradients, node, feature, candidate, gradient, hessian, missing)
+                record_gain(gradients, rules, tree, growth, node, left if right < cutoff else right)
             if winner < BINS:
                 break
     return warp_max(best)
@@ -123,17 +119,19 @@ def rate_features(
         feature = item - place * rules.features
         node = first_node(growth, batch) + place
         job = place >> batch.subtract
-        cells = growth.histograms + first_cell(rules, searched_slot(growth, batch, node), feature)
+        cells = gradients.histograms + first_cell(
+            rules, searched_slot(gradients, growth, batch, node), feature
+        )
         if node != job_node(growth, batch, job):
-            built = growth.histograms + first_cell(rules, job_slot(growth, batch, job), feature)
+            built = gradients.histograms + first_cell(rules, job_slot(growth, batch, job), feature)
             for cell in range(lane(), FEATURE_CELLS, WARP):
                 cells[cell] -= built[cell]
             jit.syncwarp()
         gain = 0.0
-        if is_searched(gradients, rules, growth, batch.depth, node, feature):
+        if is_searched(gradients, rules, batch.depth, node, feature):
             gain = _scan(gradients, rules, tree, growth, node, feature, cells, 0.0)
         if lane() == 0:
-            growth.feature_gains[item] = gain
+            gradients.feature_gains[item] = gain
 
 
 def choose_splits(
@@ -142,8 +140,8 @@ def choose_splits(
     """Take each node's first feature that ties with the best, and scan it again to find the bin."""
     for place in range(grid_warp(), node_count(growth, batch), grid_warps()):
         node = first_node(growth, batch) + place
-        slot = searched_slot(growth, batch, node)
-        gains = growth.feature_gains + place * rules.features
+        slot = searched_slot(gradients, growth, batch, node)
+        gains = gradients.feature_gains + place * rules.features
         best = 0.0
         for feature in range(lane(), rules.features, WARP):
             best = maximum(best, gains[feature])
@@ -154,28 +152,15 @@ def choose_splits(
         winner = warp_min(winner)
         jit.syncwarp()
         if lane() == 0:
-            growth.slot[node] = slot
+            gradients.slot[node] = slot
         if cutoff > 0.0:
-            cells = growth.histograms + first_cell(rules, slot, winner)
+            cells = gradients.histograms + first_cell(rules, slot, winner)
             _scan(gradients, rules, tree, growth, node, winner, cells, cutoff)
         elif lane() == 0:
-            record_gain(gradients, rules, growth, node, 0.0)
+            record_gain(gradients, rules, tree, growth, node, 0.0)
 
 
-def add_children(
-    gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, depth: int
-) -> None:
-    """Runs as one block."""
-    stop = int(growth.level_starts[depth + 1])
-    nodes = stop
-    for tile in range(growth.level_starts[depth], stop, block_threads()):
-        node = tile + thread()
-        children = 0
-        if node < stop:
-            children = 2 * int(is_split(growth, node))
-        end = nodes + block_prefix(children)
-        if node < stop:
-            settle_node(gradients, rules, tree, growth, node, end - children)
-        nodes = from_last_thread(end)
-    if thread() == 0:
-        close_level(tree, growth, depth, nodes)
+def value_children(gradients: Gradients, rules: Rules, tree: Trees, growth: Growth) -> None:
+    first = level_start(growth, -1)
+    for node in range(first + grid_thread(), level_start(growth, 0), grid_threads()):
+        pass_sums(gradients, rules, tree, growth, node)

@@ -49,6 +49,7 @@ _PRIMITIVES = {
     primitives.where: _where,
     primitives.to_float: _to_float,
     primitives.to_integer: _to_integer,
+    primitives.to_wide_integer: _to_integer,
     primitives.power_of_two: _power_of_two,
 }
 

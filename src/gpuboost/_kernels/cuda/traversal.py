@@ -6,6 +6,16 @@ from gpuboost._kernels.nodes import find_leaf
 from gpuboost._kernels.records import Columns, Trees
 
 
+def add_wide_trees(columns: Columns, trees: Trees, margins: Array) -> None:
+    """Each leaf holds a value for every output."""
+    for row in range(grid_thread(), columns.rows, grid_threads()):
+        for tree in range(trees.total):
+            root = int(trees.roots[tree])
+            values = trees.value + find_leaf(columns, trees, root, root, row) * trees.width
+            for output in range(trees.width):
+                margins[output * columns.rows + row] += values[output]
+
+
 def add_trees(
     columns: Columns, trees: Trees, margins: Array, outputs: int, first_output: int
 ) -> None:

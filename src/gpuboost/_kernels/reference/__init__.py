@@ -5,7 +5,17 @@ They loop over nodes on the host, so unlike the others they do wait for the devi
 
 from gpuboost._backend import Backend
 from gpuboost._kernels.contract import Kernels
-from gpuboost._kernels.reference import binning, gradients, histograms, partition, splits, traversal
+from gpuboost._kernels.reference import (
+    binning,
+    gradients,
+    histograms,
+    partition,
+    sampling,
+    search,
+    splits,
+    traversal,
+    weighing,
+)
 
 
 class ReferenceKernels(Kernels):
@@ -22,6 +32,10 @@ class ReferenceKernels(Kernels):
     fill_root = staticmethod(gradients.fill_root)
     build_histograms = staticmethod(histograms.build_histograms)
     find_splits = staticmethod(splits.find_splits)
-    add_children = staticmethod(splits.add_children)
+    value_children = staticmethod(splits.value_children)
+    count_draws = staticmethod(sampling.count_draws)
+    weigh_nodes = staticmethod(weighing.weigh_nodes)
+    search_nodes = staticmethod(search.search_nodes)
+    add_children = staticmethod(partition.add_children)
     partition = staticmethod(partition.partition)
     add_trees = staticmethod(traversal.add_trees)

@@ -15,7 +15,7 @@ from gpuboost._formulas.fixed_point import (
 from gpuboost._formulas.losses import Loss
 from gpuboost._formulas.primitives import to_float, to_integer
 from gpuboost._formulas.random import row_is_sampled
-from gpuboost._kernels.nodes import dropped_bits, reset_tree, store_scales
+from gpuboost._kernels.newton_nodes import dropped_bits, reset_tree, store_scales
 from gpuboost._kernels.records import GRADIENT, HESSIAN, SAMPLED_ROWS, Targets, Workspace
 
 
@@ -67,5 +67,5 @@ def fill_root(work: Workspace) -> None:
     (rows,) = xp.nonzero(gradients.pairs)
     growth.row_order[: rows.shape[0]] = xp.astype(rows, xp.int32)
     growth.stop[0] = rows.shape[0]
-    growth.gradient[0] = xp.sum(gradient_of(gradients.pairs))
-    growth.hessian[0] = xp.sum(hessian_of(gradients.pairs))
+    gradients.gradient[0] = xp.sum(gradient_of(gradients.pairs))
+    gradients.hessian[0] = xp.sum(hessian_of(gradients.pairs))

@@ -3,7 +3,7 @@
 from gpuboost._backend import Array, backend_of
 from gpuboost._formulas.fixed_point import gradient_of, hessian_of
 from gpuboost._formulas.splits import BINS
-from gpuboost._kernels.nodes import first_cell, job_count, job_node, job_slot
+from gpuboost._kernels.newton_nodes import first_cell, job_count, job_node, job_slot
 from gpuboost._kernels.records import FEATURE_CELLS, Batch, Workspace
 from gpuboost._kernels.reference.partition import rows_of
 
@@ -11,12 +11,12 @@ from gpuboost._kernels.reference.partition import rows_of
 def histogram_at(work: Workspace, slot: int) -> Array:
     """Return a slot's cells as a flat view."""
     first, stop = first_cell(work.rules, int(slot), 0), first_cell(work.rules, int(slot) + 1, 0)
-    return work.growth.histograms[first:stop]
+    return work.gradients.histograms[first:stop]
 
 
 def build_histograms(work: Workspace, batch: Batch) -> None:
     for job in range(int(job_count(work.growth, batch))):
-        rows = rows_of(work, batch.depth, int(job_node(work.growth, batch, job)))
+        rows = rows_of(work.growth, batch.depth, int(job_node(work.growth, batch, job)))
         histogram_at(work, job_slot(work.growth, batch, job))[...] = _sum_rows(work, rows)
 
 

@@ -1,30 +1,43 @@
-"""Hand rows down to child nodes."""
+"""Add child nodes, and hand rows down to them."""
 
 from gpuboost._backend import Array, backend_of
 from gpuboost._formulas.primitives import to_integer
 from gpuboost._formulas.splits import goes_right
-from gpuboost._kernels.nodes import is_split
-from gpuboost._kernels.records import Workspace
+from gpuboost._kernels.nodes import close_level, is_split, level_start, settle_node
+from gpuboost._kernels.records import Columns, Growth, Trees
 
 
-def rows_of(work: Workspace, depth: int, node: int) -> Array:
+def level_nodes(growth: Growth, offset: int) -> range:
+    """Return the newest level at offset 0, and its parents' level at -1."""
+    return range(int(level_start(growth, offset)), int(level_start(growth, offset + 1)))
+
+
+def rows_of(growth: Growth, depth: int, node: int) -> Array:
     """Return a view of the node's part of ``row_order``."""
-    half = (depth & 1) * work.columns.rows
-    start, stop = int(work.growth.start[node]), int(work.growth.stop[node])
-    return work.growth.row_order[half + start : half + stop]
+    half = (depth & 1) * growth.row_order.shape[0] // 2
+    return growth.row_order[half + int(growth.start[node]) : half + int(growth.stop[node])]
 
 
-def partition(work: Workspace, depth: int) -> None:
-    tree, growth = work.tree, work.growth
+def add_children(tree: Trees, growth: Growth) -> None:
+    level = level_nodes(growth, 0)
+    count = level.stop
+    for node in level:
+        settle_node(tree, growth, node, count)
+        count += 2 * bool(is_split(tree, node))
+    close_level(tree, growth, count)
+
+
+def partition(columns: Columns, tree: Trees, growth: Growth) -> None:
     xp = backend_of(growth.row_order).xp
-    for node in range(int(growth.level_starts[depth]), int(growth.level_starts[depth + 1])):
-        if not is_split(growth, node):
+    depth = int(growth.depth[0]) - 1
+    for node in level_nodes(growth, -1):
+        if not is_split(tree, node):
             continue
-        rows = rows_of(work, depth, node)
-        bins = xp.take(work.columns.matrix()[int(tree.feature[node]), :], rows)
+        rows = rows_of(growth, depth, node)
+        bins = xp.take(columns.matrix()[int(tree.feature[node]), :], rows)
         right = goes_right(to_integer(bins), tree.last_left_bin[node], tree.missing_left[node])
         left = int(tree.left[node])
         boundary = int(growth.stop[node]) - int(xp.count_nonzero(right))
         growth.stop[left] = growth.start[left + 1] = boundary
-        rows_of(work, depth + 1, left)[...] = rows[~right]
-        rows_of(work, depth + 1, left + 1)[...] = rows[right]
+        rows_of(growth, depth + 1, left)[...] = rows[~right]
+        rows_of(growth, depth + 1, left + 1)[...] = rows[right]

@@ -11,21 +11,22 @@ from gpuboost._formulas.splits import (
     is_threshold,
     split_gain,
 )
-from gpuboost._kernels import nodes
+from gpuboost._kernels import newton_nodes as nodes
 from gpuboost._kernels.records import GRADIENT, HESSIAN, Batch, Workspace
 from gpuboost._kernels.reference.histograms import histogram_at
+from gpuboost._kernels.reference.partition import level_nodes
 
 
 def find_splits(work: Workspace, batch: Batch) -> None:
-    growth = work.growth
+    gradients, growth = work.gradients, work.growth
     first = int(nodes.first_node(growth, batch))
     for place in range(int(nodes.node_count(growth, batch))):
         node = first + place
-        slot = int(nodes.searched_slot(growth, batch, node))
+        slot = int(nodes.searched_slot(gradients, growth, batch, node))
         built_slot = int(nodes.job_slot(growth, batch, place >> batch.subtract))
         if slot != built_slot:
             histogram_at(work, slot)[...] -= histogram_at(work, built_slot)
-        growth.slot[node] = slot
+        gradients.slot[node] = slot
         _search(work, batch.depth, node, histogram_at(work, slot))
 
 
@@ -39,9 +40,9 @@ def _search(work: Workspace, depth: int, node: int, cells: Array) -> None:
     feature, candidate = divmod(winner, 2 * BINS)
     gradient, hessian = xp.unstack(below[feature, candidate >> 1, :])
     nodes.record_split(
-        work.tree, work.growth, node, feature, candidate, gradient, hessian, missing[feature, :]
+        work.tree, work.gradients, node, feature, candidate, gradient, hessian, missing[feature, :]
     )
-    nodes.record_gain(work.gradients, work.rules, work.growth, node, gains[winner])
+    nodes.record_gain(work.gradients, work.rules, work.tree, work.growth, node, gains[winner])
 
 
 def _gains(work: Workspace, depth: int, node: int, below: Array, missing: Array) -> Array:
@@ -53,13 +54,13 @@ def _gains(work: Workspace, depth: int, node: int, below: Array, missing: Array)
     gains = split_gain(
         left[..., GRADIENT],
         left[..., HESSIAN],
-        to_float(work.growth.gradient[node]),
-        to_float(work.growth.hessian[node]),
+        to_float(work.gradients.gradient[node]),
+        to_float(work.gradients.hessian[node]),
         rules.reg_alpha * gradients.scales[GRADIENT],
         rules.reg_lambda * gradients.scales[HESSIAN],
         nodes.least_hessian(gradients, rules),
     )
-    present = to_float(work.growth.hessian[node] - missing[:, HESSIAN])[:, None]
+    present = to_float(work.gradients.hessian[node] - missing[:, HESSIAN])[:, None]
     allowed = is_threshold(backend.arange(BINS) == LAST_BIN, to_float(below[..., HESSIAN]), present)
     if rules.node_features < rules.features:
         features = backend.arange(rules.features)
@@ -67,11 +68,6 @@ def _gains(work: Workspace, depth: int, node: int, below: Array, missing: Array)
     return xp.where(allowed[:, :, None], gains, 0.0)
 
 
-def add_children(work: Workspace, depth: int) -> None:
-    growth = work.growth
-    first, stop = int(growth.level_starts[depth]), int(growth.level_starts[depth + 1])
-    count = stop
-    for node in range(first, stop):
-        nodes.settle_node(work.gradients, work.rules, work.tree, growth, node, count)
-        count += 2 * bool(nodes.is_split(growth, node))
-    nodes.close_level(work.tree, growth, depth, count)
+def value_children(work: Workspace) -> None:
+    for node in level_nodes(work.growth, -1):
+        nodes.pass_sums(work.gradients, work.rules, work.tree, work.growth, node)

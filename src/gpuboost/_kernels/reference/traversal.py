@@ -10,7 +10,9 @@ def add_trees(columns: Columns, trees: Trees, margins: Array, first_output: int)
     xp = backend_of(margins).xp
     for tree in range(trees.total):
         leaves = _find_leaves(columns, trees, int(trees.roots[tree]))
-        margins[(first_output + tree) % margins.shape[0], :] += xp.take(trees.value, leaves)
+        for place in range(trees.width):
+            output = (first_output + tree * trees.width + place) % margins.shape[0]
+            margins[output, :] += xp.take(trees.value, leaves * trees.width + place)
 
 
 def _find_leaves(columns: Columns, trees: Trees, root: int) -> Array:

@@ -1,0 +1,38 @@
+"""Bagging and forests: members fitted independently, each to a sample of its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from gpuboost._backend import Array
+from gpuboost._ensembles.committees import Committee
+from gpuboost._ensembles.learners import Learner, Lesson
+from gpuboost._ensembles.sampling import Bag
+from gpuboost._formulas.primitives import to_float
+from gpuboost._kernels.contract import Kernels
+
+
+def fit_members(
+    kernels: Kernels, learner: Learner, bags: Sequence[Bag], weight: Array | None, verbose: bool
+) -> Committee:
+    def fit(bag: Bag) -> Any:
+        own = kernels.for_one_piece()
+        counts = None if bag.rows.takes_all else bag.rows.row_counts(own, bag.key)
+        features = None if bag.features.takes_all else bag.features.features(bag.key)
+        member = learner.fit(own, Lesson(bag.key, counts, weight, features))
+        progress.update()
+        return member
+
+    with tqdm(total=len(bags), unit="member", disable=not verbose) as progress:
+        return learner.committee(kernels.map(fit, bags))
+
+
+def out_of_bag(kernels: Kernels, committee: Committee, bags: Sequence[Bag], X: Array) -> Array:
+    """Average each row's answers over the members that left it out, or give NaN if none did."""
+    xp = kernels.backend.xp
+    total = voters = 0.0
+    for bag, answer in zip(bags, committee.answers(kernels, X), strict=True):
+        is_out = to_float(bag.rows.row_counts(kernels, bag.key) == 0)
+        total, voters = total + answer * is_out, voters + is_out
+    return total / xp.where(voters > 0, voters, xp.nan)

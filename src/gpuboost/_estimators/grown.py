@@ -1,0 +1,53 @@
+"""What the estimators whose trees lower impurity share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuboost._estimators.base import Estimator
+from gpuboost._formulas.impurity import ENTROPY, ERROR, SQUARES
+from gpuboost._trees.forest import Forest
+
+CRITERIA = {
+    "gini": SQUARES,
+    "entropy": ENTROPY,
+    "log_loss": ENTROPY,
+    "error": ERROR,
+    "squared_error": SQUARES,
+}
+
+TREE_PARAMETERS = """max_depth : int, optional
+        The default sets no limit.
+    max_leaf_nodes : int, optional
+        Keep the splits that best-first growth makes, up to this many leaves.
+    min_samples_split, min_samples_leaf : int or float, default=2 and 1
+        The fewest distinct rows in a node that is split, and in a leaf. A float is a share of all.
+    min_weight_fraction_leaf : float, default=0
+        The least share of a tree's weight in a leaf.
+    min_impurity_decrease : float, default=0
+        The least fall in impurity, times the node's share of the weight, for which it is split.
+    max_bin : int, default=256
+        Bins for each feature, from 2 to 256. At 256, one of them is kept for missing values."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TreeParameters(Estimator):
+    criterion: str
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_features: str | float | None = None
+    max_bin: int = 256
+
+
+def importances(forest: Forest, features: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """Average, over the trees, each feature's share of a tree's gain."""
+    totals = np.add.reduceat(forest.gain, forest.roots[:-1])
+    shares = forest.gain / forest.per_node(np.where(totals > 0, totals, 1.0))
+    if weights is not None:
+        shares *= forest.per_node(np.abs(weights))
+    sums = np.bincount(forest.feature, shares, features)
+    return sums / (sums.sum() or 1.0)

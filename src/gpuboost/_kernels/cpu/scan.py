@@ -1,0 +1,206 @@
+"""Rate one feature of one node, in a histogram that lasts only as long as that.
+
+Only the bins that hold rows are scanned, and the scan leaves the histogram empty for the next
+feature. So a node of three rows costs three bins. A *cut* lies after a bin that holds rows.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost._backend import Array
+from gpuboost._formulas.impurity import CLOSE_FACTOR, NO_SPLIT, is_allowed, split_code
+from gpuboost._formulas.primitives import to_float, where
+from gpuboost._formulas.splits import BINS, MISSING_BIN, missing_goes_left
+from gpuboost._kernels.cpu.intrinsics import (
+    FLAGS,
+    add_two,
+    advance,
+    bits_float,
+    count_bits,
+    float_bits,
+    lowest_bit,
+    take_flags,
+)
+from gpuboost._kernels.impurity_nodes import middle_bin
+from gpuboost._kernels.records import Limits
+
+# Loops run on to a multiple of this, so that no cuts are left to scalar code.
+_VECTOR = 8
+# Cuts are listed this many at a time, which in a small node takes no unpredictable branch.
+_LISTED = 4
+STRIDE = BINS + _VECTOR
+BOTH_SIDES = 2 * STRIDE
+
+
+class Scan(NamedTuple):
+    """One task's memory. The first four are zero between features."""
+
+    cells: Array  # int64 [bin, channel]; for regression, [bin, amount | mass]
+    counts: Array  # int64 [bin]
+    seen: Array  # uint8 [bin]
+    scores: Array  # float64 [left | right, STRIDE]
+    bins: Array  # int64 [cut]
+    sums: Array  # int64 [channel, STRIDE]: running sums by cut, as are the next two
+    masses: Array
+    rows: Array
+    gains: Array  # float64 [whether missing values go left, STRIDE]
+
+
+class NodeRows(NamedTuple):
+    """A node's parts of the arrays in `Growth` and `Sample`."""
+
+    order: Array
+    masses: Array
+    amounts: Array
+    size: int
+    channels: int
+    least_mass: float
+
+
+def fill(scan: Scan, limits: Limits, rows: NodeRows, bins: Array, step: int) -> None:
+    """A row's bin is ``bins[row * step]``."""
+    if limits.classes > 0:
+        for index in range(rows.size):
+            bin = np.int64(bins[rows.order[index] * step])
+            scan.cells[bin * rows.channels + rows.amounts[index]] += rows.masses[index]
+            scan.seen[bin] = 1
+    else:
+        for index in range(rows.size):
+            bin = np.int64(bins[rows.order[index] * step])
+            add_two(advance(scan.cells, 2 * bin), rows.amounts[index], rows.masses[index])
+            scan.seen[bin] = 1
+    if limits.leaf_rows > 1:
+        for index in range(rows.size):
+            scan.counts[bins[rows.order[index] * step]] += 1
+
+
+def _list_cuts(scan: Scan) -> int:
+    cuts = 0
+    for first in range(0, BINS, FLAGS):
+        mask = take_flags(advance(scan.seen, first))
+        place = cuts
+        cuts += count_bits(mask)
+        while True:
+            for lane in range(_LISTED):
+                scan.bins[place + lane] = first + lowest_bit(mask)
+                mask &= mask - 1
+            place += _LISTED
+            if mask == 0:
+                break
+    return cuts
+
+
+def _take(cells: Array, cell: int) -> int:
+    value = cells[cell]
+    cells[cell] = 0
+    return value
+
+
+def accumulate(scan: Scan, limits: Limits, channels: int) -> int:
+    """Empty the histogram into running sums, and return how many bins hold rows."""
+    cuts = _list_cuts(scan)
+    if limits.leaf_rows > 1:
+        rows = 0
+        for cut in range(cuts):
+            rows += _take(scan.counts, scan.bins[cut])
+            scan.rows[cut] = rows
+    width = max(channels, 2)
+    first = 0
+    second = 0
+    for cut in range(cuts):
+        first += _take(scan.cells, scan.bins[cut] * width)
+        second += _take(scan.cells, scan.bins[cut] * width + 1)
+        scan.sums[cut] = first
+        scan.sums[STRIDE + cut] = second
+        scan.masses[cut] = second + where(limits.classes > 0, first, 0)
+    for channel in range(2, channels):
+        total = 0
+        for cut in range(cuts):
+            total += _take(scan.cells, scan.bins[cut] * width + channel)
+            scan.sums[channel * STRIDE + cut] = total
+            scan.masses[cut] += total
+    return cuts
+
+
+def _moved(sums: Array, cuts: int, side: int) -> int:
+    """Return what the missing values, which are the last cut, add to the left on this side."""
+    return (sums[cuts - 1] - sums[cuts - 2]) * side
+
+
+def cut_rater(fold: Any, combine: Any) -> Callable[..., float]:
+    def rate_cuts(
+        scan: Scan, limits: Limits, rows: NodeRows, cuts: int, side: int, first: int, stop: int
+    ) -> float:
+        """Fill one side's ``gains`` from cut ``first`` to ``stop``, and return the highest."""
+        size = 1 if stop == first + 1 else (stop - first + _VECTOR - 1) & -_VECTOR
+        masses, scores = advance(scan.masses, first), advance(scan.scores, first)
+        mass, moved_mass = scan.masses[cuts - 1], _moved(scan.masses, cuts, side)
+        for channel in range(rows.channels - 1):
+            sums = advance(scan.sums, channel * STRIDE)
+            total, moved = sums[cuts - 1], _moved(sums, cuts, side)
+            for cut in range(size):
+                left_mass = to_float(masses[cut] + moved_mass)
+                right_mass = to_float(mass - moved_mass - masses[cut])
+                left = to_float(sums[first + cut] + moved)
+                right = to_float(total - moved - sums[first + cut])
+                scores[cut] = fold(scores[cut], left, right, left_mass, right_mass)
+                scores[STRIDE + cut] = fold(
+                    scores[STRIDE + cut], right, left, right_mass, left_mass
+                )
+        sums = advance(scan.sums, (rows.channels - 1) * STRIDE)
+        total, moved = sums[cuts - 1], _moved(sums, cuts, side)
+        if limits.leaf_rows > 1:
+            first_allowed, stop = _cuts_with_enough_rows(scan, limits, cuts, side, first, stop)
+        else:
+            first_allowed = first
+        gains = advance(scan.gains, side * STRIDE + first)
+        best = float_bits(NO_SPLIT)
+        for cut in range(size):
+            left_mass = to_float(masses[cut] + moved_mass)
+            right_mass = to_float(mass - moved_mass - masses[cut])
+            left = to_float(sums[first + cut] + moved)
+            right = to_float(total - moved - sums[first + cut])
+            left_score = fold(scores[cut], left, right, left_mass, right_mass)
+            right_score = fold(scores[STRIDE + cut], right, left, right_mass, left_mass)
+            scores[cut] = 0.0
+            scores[STRIDE + cut] = 0.0
+            allowed = (first_allowed <= first + cut) & (first + cut < stop)
+            allowed &= is_allowed(left_mass, right_mass, rows.least_mass)
+            gain = where(allowed, combine(left_score, right_score, left_mass, right_mass), NO_SPLIT)
+            gains[cut] = gain
+            best = max(best, float_bits(gain))
+        return bits_float(best)
+
+    return rate_cuts
+
+
+def _cuts_with_enough_rows(
+    scan: Scan, limits: Limits, cuts: int, side: int, first: int, stop: int
+) -> tuple[int, int]:
+    moved = _moved(scan.rows, cuts, side)
+    while first < stop and scan.rows[first] + moved < limits.leaf_rows:
+        first += 1
+    while first < stop and scan.rows[cuts - 1] - scan.rows[stop - 1] - moved < limits.leaf_rows:
+        stop -= 1
+    return first, stop
+
+
+def count_sides(scan: Scan, cuts: int) -> int:
+    """With no missing values, one side is enough."""
+    return 2 if scan.bins[cuts - 1] == MISSING_BIN else 1
+
+
+def first_best(scan: Scan, cuts: int, cut: int, best: float, feature: int, drawn: int) -> int:
+    """Return the code of the first split, from ``cut`` on, that ties with the best.
+
+    ``drawn`` is its bin if that is random, and otherwise negative.
+    """
+    last_side, cutoff = count_sides(scan, cuts) - 1, best * CLOSE_FACTOR
+    while max(scan.gains[cut], scan.gains[last_side * STRIDE + cut]) < cutoff:
+        cut += 1
+    missing_mass, mass = _moved(scan.masses, cuts, last_side), scan.masses[cuts - 1]
+    goes_left = missing_goes_left(scan.gains[cut] < cutoff, missing_mass, scan.masses[cut], mass)
+    bin = drawn if drawn >= 0 else middle_bin(scan.bins[cut], scan.bins[cut + 1])
+    return split_code(best, feature, bin, int(goes_left))

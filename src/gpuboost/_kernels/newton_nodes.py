@@ -1,0 +1,154 @@
+"""Bookkeeping on single nodes of a Newton step's tree, shared by all kernel sets."""
+
+from gpuboost._formulas.elementary import maximum
+from gpuboost._formulas.fixed_point import LOWEST_PEAK_EXPONENT, bits_to_drop, scale_for
+from gpuboost._formulas.primitives import Value, to_float, to_integer
+from gpuboost._formulas.random import feature_is_sampled
+from gpuboost._formulas.splits import leaf_value, missing_goes_left, real_gain
+from gpuboost._kernels.nodes import is_split, mark_split, plant_root, row_count
+from gpuboost._kernels.records import (
+    FEATURE_CELLS,
+    GRADIENT,
+    HESSIAN,
+    SAMPLED_ROWS,
+    Batch,
+    Gradients,
+    Growth,
+    Rules,
+    Targets,
+    Trees,
+)
+
+
+def reset_tree(gradients: Gradients, growth: Growth) -> None:
+    gradients.peaks[GRADIENT] = LOWEST_PEAK_EXPONENT
+    gradients.peaks[HESSIAN] = LOWEST_PEAK_EXPONENT
+    gradients.totals[GRADIENT] = 0
+    gradients.totals[HESSIAN] = 0
+    gradients.totals[SAMPLED_ROWS] = 0
+    plant_root(growth, 0)
+    gradients.gradient[0] = 0
+    gradients.hessian[0] = 0
+
+
+def row_weight(targets: Targets, row: int) -> float:
+    return targets.weight[row] if targets.weighted else 1.0
+
+
+def dropped_bits(gradients: Gradients, rules: Rules, channel: int) -> int:
+    return bits_to_drop(gradients.totals[channel], gradients.totals[SAMPLED_ROWS], rules.mean_bits)
+
+
+def store_scales(gradients: Gradients, rules: Rules) -> None:
+    for channel in range(2):
+        dropped = dropped_bits(gradients, rules, channel)
+        gradients.scales[channel] = scale_for(gradients.peaks[channel], dropped)
+
+
+def first_node(growth: Growth, batch: Batch) -> int:
+    return growth.level_starts[batch.depth] + batch.offset
+
+
+def node_count(growth: Growth, batch: Batch) -> int:
+    remaining = growth.level_starts[batch.depth + 1] - first_node(growth, batch)
+    return min(remaining, batch.width)
+
+
+def job_count(growth: Growth, batch: Batch) -> int:
+    return node_count(growth, batch) >> batch.subtract
+
+
+def job_node(growth: Growth, batch: Batch, job: int) -> int:
+    """Return the node whose rows the job sums."""
+    node = first_node(growth, batch) + (job << batch.subtract)
+    if batch.subtract == 1 and row_count(growth, node + 1) < row_count(growth, node):
+        return node + 1
+    return node
+
+
+def job_slot(growth: Growth, batch: Batch, job: int) -> int:
+    """With subtraction, slot 0 is the root's and slot i is taken by the i-th pair of siblings."""
+    return ((first_node(growth, batch) + 1) >> 1) * batch.subtract + job
+
+
+def sibling(node: int) -> int:
+    """Left children are odd."""
+    return ((node - 1) ^ 1) + 1
+
+
+def searched_slot(gradients: Gradients, growth: Growth, batch: Batch, node: int) -> int:
+    """Return the slot that holds a node's histogram once any subtraction is done."""
+    job = (node - first_node(growth, batch)) >> batch.subtract
+    if node == job_node(growth, batch, job):
+        return job_slot(growth, batch, job)
+    return to_integer(gradients.slot[node])
+
+
+def first_cell(rules: Rules, slot: int, feature: int) -> int:
+    return (slot * rules.features + feature) * FEATURE_CELLS
+
+
+def least_hessian(gradients: Gradients, rules: Rules) -> float:
+    return maximum(rules.min_child_weight * gradients.scales[HESSIAN], 1.0)
+
+
+def is_searched(gradients: Gradients, rules: Rules, depth: int, node: int, feature: int) -> bool:
+    if to_float(gradients.hessian[node]) < 2.0 * least_hessian(gradients, rules):
+        return False
+    if rules.node_features == rules.features:
+        return True
+    return feature_is_sampled(gradients.key[0], depth, node, feature, rules)
+
+
+def record_split(
+    tree: Trees,
+    gradients: Gradients,
+    node: int,
+    feature: int,
+    candidate: int,
+    gradient_below: int,
+    hessian_below: int,
+    missing: Value,
+) -> None:
+    """``candidate`` is twice the bin, plus 1 if the ``missing`` bin's two sums go left."""
+    side = candidate & 1
+    left_hessian = hessian_below + side * missing[HESSIAN]
+    goes_left = missing_goes_left(
+        side == 1, missing[HESSIAN], left_hessian, gradients.hessian[node]
+    )
+    tree.feature[node] = feature
+    tree.last_left_bin[node] = candidate >> 1
+    tree.missing_left[node] = 1 if goes_left else 0
+    gradients.left_gradient[node] = gradient_below + side * missing[GRADIENT]
+    gradients.left_hessian[node] = left_hessian
+
+
+def record_gain(
+    gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, node: int, gain: float
+) -> None:
+    """Mark the node to be split if the gain pays for it."""
+    growth.gain[node] = real_gain(gain, gradients.scales[GRADIENT], gradients.scales[HESSIAN])
+    mark_split(tree, node, gain > 0.0 and growth.gain[node] >= rules.gamma)
+
+
+def _set_value(gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, node: int) -> None:
+    gradient = to_float(gradients.gradient[node])
+    hessian = to_float(gradients.hessian[node])
+    scale = gradients.scales[HESSIAN]
+    tree.value[node] = leaf_value(gradient, hessian, gradients.scales[GRADIENT], scale, rules)
+    growth.cover[node] = hessian / scale
+
+
+def pass_sums(gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, node: int) -> None:
+    """Give a searched node its value, and any children their sums and values."""
+    _set_value(gradients, rules, tree, growth, node)
+    if not is_split(tree, node):
+        return
+    left = int(tree.left[node])
+    gradients.gradient[left] = gradients.left_gradient[node]
+    gradients.hessian[left] = gradients.left_hessian[node]
+    gradients.gradient[left + 1] = gradients.gradient[node] - gradients.left_gradient[node]
+    gradients.hessian[left + 1] = gradients.hessian[node] - gradients.left_hessian[node]
+    for child in range(left, left + 2):
+        gradients.slot[child] = gradients.slot[node]
+        _set_value(gradients, rules, tree, growth, child)

@@ -1,0 +1,131 @@
+"""Search nodes for the splits that lower impurity most, by sorting their rows.
+
+`best_cut` takes raw values as well as bins, so it is also the whole search of an exact stump.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpuboost._backend import Array, backend_of
+from gpuboost._formulas.impurity import CLOSE_FACTOR, NO_SPLIT, Criterion, is_allowed, split_code
+from gpuboost._formulas.primitives import to_float, where
+from gpuboost._formulas.splits import MISSING_BIN, missing_goes_left
+from gpuboost._kernels import impurity_nodes as nodes
+from gpuboost._kernels.records import ImpurityWork
+from gpuboost._kernels.reference.partition import level_nodes, rows_of
+
+
+class NodeRows(NamedTuple):
+    """What is searched, as in `Sample` and `Limits`."""
+
+    masses: Array
+    amounts: Array
+    classes: int
+    least_mass: float = 1.0
+    least_rows: int = 1
+
+
+class Cut(NamedTuple):
+    gain: float
+    last_left: float
+    first_right: float | None  # None if only missing values go right
+    missing_left: bool
+
+
+def best_cut(
+    values: Array, rows: NodeRows, criterion: Criterion, at_most: float | None = None
+) -> Cut | None:
+    """Try a cut after each distinct value, or only after the last that is ``at_most``."""
+    backend = backend_of(values)
+    xp = backend.xp
+    present = values.shape[0] - int(xp.count_nonzero(xp.isnan(values)))
+    if present == 0:
+        return None
+    order = xp.argsort(values, stable=False)
+    ranked = xp.take(values, order[:present])
+    is_last = xp.ones(present, dtype=xp.bool, device=backend.device)
+    is_last[:-1] = ranked[:-1] != ranked[1:]
+    (ends,) = xp.nonzero(is_last)
+    if at_most is not None:
+        ends = xp.max(xp.nonzero(ranked <= at_most)[0], keepdims=True)
+    masses, amounts = xp.take(rows.masses, order), xp.take(rows.amounts, order)
+    gains, left_mass = _gains(
+        rows._replace(masses=masses, amounts=amounts), criterion, ends, present
+    )
+    best = float(xp.max(gains))
+    if best == NO_SPLIT:
+        return None
+    winner = int(xp.argmax(xp.astype(xp.reshape(gains.T, (-1,)) >= best * CLOSE_FACTOR, xp.int8)))
+    place, side = divmod(winner, gains.shape[0])
+    end, mass = int(ends[place]), int(xp.sum(masses))
+    missing_mass = mass - int(xp.sum(masses[:present]))
+    goes_left = missing_goes_left(side == 1, missing_mass, int(left_mass[side, place]), mass)
+    first_right = float(ranked[end + 1]) if end + 1 < present else None
+    return Cut(best, float(ranked[end]), first_right, bool(goes_left))
+
+
+def _gains(rows: NodeRows, criterion: Criterion, ends: Array, present: int) -> tuple[Array, Array]:
+    """Return gains and left masses as [whether missing values go left, cut], from sorted rows."""
+    xp = backend_of(ends).xp
+
+    def sides(terms: Array) -> tuple[Array, Array]:
+        running = xp.cumulative_sum(terms)
+        left = xp.take(running, ends)[None, :]
+        if present < terms.shape[0]:
+            left = xp.concat([left, left + (running[-1] - running[present - 1])])
+        return left, running[-1] - left
+
+    whole_masses = sides(rows.masses)
+    left_mass, right_mass = map(to_float, whole_masses)
+    left_score = right_score = xp.zeros_like(left_mass)
+    for terms in _channels(rows):
+        left, right = map(to_float, sides(terms))
+        left_score = criterion.fold(left_score, left, right, left_mass, right_mass)
+        right_score = criterion.fold(right_score, right, left, right_mass, left_mass)
+    allowed = is_allowed(left_mass, right_mass, rows.least_mass)
+    if rows.least_rows > 1:
+        allowed &= is_allowed(*sides(xp.ones_like(rows.masses)), rows.least_rows)
+    gains = criterion.combine(left_score, right_score, left_mass, right_mass)
+    return where(allowed, gains, NO_SPLIT), whole_masses[0]
+
+
+def _channels(rows: NodeRows) -> Iterator[Array]:
+    xp = backend_of(rows.amounts).xp
+    if not rows.classes:
+        yield rows.amounts
+    for number in range(rows.classes):
+        yield rows.masses * xp.astype(rows.amounts == number, xp.int64)
+
+
+def search_nodes(work: ImpurityWork, criterion: Criterion) -> None:
+    sample, limits = work.sample, work.limits
+    for node in level_nodes(work.growth, 0):
+        best, key = 0, int(nodes.features_key(sample, node))
+        for turn in range(limits.tree_features if sample.channels[node] > 0 else 0):
+            if turn >= limits.node_features and best > 0:
+                break
+            feature = int(sample.features[int(nodes.feature_place(limits, key, turn))])
+            best = max(best, _rate_feature(work, criterion, node, feature))
+        sample.best[node] = best
+        nodes.record_best(sample, limits, work.tree, work.growth, node)
+
+
+def _rate_feature(work: ImpurityWork, criterion: Criterion, node: int, feature: int) -> int:
+    """Return the code of the feature's best split, or 0."""
+    sample, limits, growth = work.sample, work.limits, work.growth
+    xp = backend_of(sample.target).xp
+    bins = xp.take(work.columns.matrix()[feature, :], rows_of(growth, int(growth.depth[0]), node))
+    present = bins[bins != MISSING_BIN]
+    drawn = None
+    if limits.random_thresholds and present.shape[0] > 0:
+        lowest, highest = int(xp.min(present)), int(xp.max(present))
+        drawn = int(nodes.random_bin(sample, node, feature, lowest, highest))
+    places = slice(int(growth.start[node]), int(growth.stop[node]))
+    least = (float(nodes.least_mass(sample, limits, growth, node)), limits.leaf_rows)
+    rows = NodeRows(sample.masses[places], sample.amounts[places], limits.classes, *least)
+    cut = best_cut(where(bins == MISSING_BIN, xp.nan, to_float(bins)), rows, criterion, drawn)
+    if cut is None:
+        return 0
+    first_right = MISSING_BIN if cut.first_right is None else int(cut.first_right)
+    bin = nodes.middle_bin(int(cut.last_left), first_right) if drawn is None else drawn
+    return int(split_code(cut.gain, feature, bin, cut.missing_left))
