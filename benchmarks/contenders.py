@@ -88,8 +88,8 @@ def scikit_learn(data, threads):
     return _predictor(model, data)
 
 
-def _like_scikit_learn(model, data, threads):
-    wanted = {"n_estimators": ROUNDS, "n_jobs": threads, "random_state": 0}
+def _like_scikit_learn(model, data, threads, seed):
+    wanted = {"n_estimators": ROUNDS, "n_jobs": threads, "random_state": seed}
     model.set_params(**{name: wanted[name] for name in wanted.keys() & model.get_params()})
     return _predictor(model, data)
 
@@ -98,16 +98,16 @@ def _class_name(family, data):
     return FAMILIES[family] + ("Regressor" if data.task == "regression" else "Classifier")
 
 
-def gpuboost_family(data, threads, family, backend):
+def gpuboost_family(data, threads, family, backend, seed=0):
     import gpuboost as gb
 
     model = getattr(gb, _class_name(family, data))(backend=backend)
     if family == "stump" and data.task != "regression":
         model.set_params(criterion="gini")
-    return _like_scikit_learn(model, data, threads)
+    return _like_scikit_learn(model, data, threads, seed)
 
 
-def scikit_learn_family(data, threads, family):
+def scikit_learn_family(data, threads, family, seed=0):
     """It runs on the host, so beside a GPU it stands for what a user would otherwise do."""
     from sklearn import ensemble, tree
 
@@ -115,7 +115,7 @@ def scikit_learn_family(data, threads, family):
     model = getattr(tree if "Decision" in name else ensemble, name)()
     if family == "stump":
         model.set_params(max_depth=1)
-    return _like_scikit_learn(model, data, threads)
+    return _like_scikit_learn(model, data, threads, seed)
 
 
 def contenders(family, device):

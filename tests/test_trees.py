@@ -93,6 +93,8 @@ def test_trees_equal_scikit_learns(criterion, shape):
     name = "DecisionTreeRegressor" if criterion == "squared_error" else "DecisionTreeClassifier"
     y = target_for(X, 0 if criterion == "squared_error" else 3)
     weight = np.random.default_rng(0).uniform(0.5, 2, len(X))
+    # Without a least decrease, scikit-learn splits pure nodes on its rounding errors.
+    shape = {"min_impurity_decrease": 1e-12, "random_state": 0, **shape}
     ours, theirs = (
         getattr(library, name)(criterion=criterion, **shape).fit(X, y, weight)
         for library in (gb, sklearn.tree)

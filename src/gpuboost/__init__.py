@@ -13,7 +13,7 @@ from gpuboost._estimators.gbdt import GBDTClassifier, GBDTRegressor
 from gpuboost._estimators.stump import DecisionStumpClassifier, DecisionStumpRegressor
 from gpuboost._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
