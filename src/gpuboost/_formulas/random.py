@@ -10,7 +10,7 @@ DRAWS = 1 << 32
 """The number of different draws."""
 _MASK = DRAWS - 1
 # A position stays put in all rounds with probability 2**-rounds.
-_SHUFFLE_ROUNDS = 12
+SHUFFLE_ROUNDS = 12
 
 # Purposes, each of which derives its own key.
 FOR_BIN_EDGES = 0
@@ -45,18 +45,21 @@ def draw_mass(key: Value, counter: Value, total: Value) -> Value:
     return to_wide_integer(share * to_float(total))
 
 
+def swap_or_not(key: Value, position: Value, count: Value) -> Value:
+    """Pair up ``count`` positions, and toss a coin for each pair."""
+    partner = ((key * count) >> 32) - position
+    partner = where(partner < 0, partner + count, partner)
+    coin = draw(key, where(partner > position, partner, position)) & 1
+    return where(coin == 1, partner, position)
+
+
 def shuffle(key: Value, position: Value, count: Value) -> Value:
     """Return where a random permutation of ``count`` items sends ``position``.
 
-    This is the swap-or-not shuffle: each round pairs up the positions and tosses a coin for each
-    pair. So exactly k of n features can be sampled with no sort and no memory.
+    So exactly k of n features can be sampled with no sort and no memory.
     """
-    for turn in range(_SHUFFLE_ROUNDS):
-        turn_key = draw(key, turn)
-        partner = ((turn_key * count) >> 32) - position
-        partner = where(partner < 0, partner + count, partner)
-        coin = draw(turn_key, where(partner > position, partner, position)) & 1
-        position = where(coin == 1, partner, position)
+    for turn in range(SHUFFLE_ROUNDS):
+        position = swap_or_not(draw(key, turn), position, count)
     return position
 
 

@@ -21,16 +21,18 @@ from gpuboost._kernels.cpu.intrinsics import (
     count_bits,
     float_bits,
     lowest_bit,
+    scratch,
     take_flags,
 )
 from gpuboost._kernels.impurity_nodes import middle_bin
 from gpuboost._kernels.records import Limits
 
 # Loops run on to a multiple of this, so that no cuts are left to scalar code.
-_VECTOR = 8
+VECTOR = 8
 # Cuts are listed this many at a time, which in a small node takes no unpredictable branch.
 _LISTED = 4
-STRIDE = BINS + _VECTOR
+_TILE_ROWS = 1024
+STRIDE = BINS + VECTOR
 BOTH_SIDES = 2 * STRIDE
 
 
@@ -61,19 +63,24 @@ class NodeRows(NamedTuple):
 
 def fill(scan: Scan, limits: Limits, rows: NodeRows, bins: Array, step: int) -> None:
     """A row's bin is ``bins[row * step]``."""
-    if limits.classes > 0:
-        for index in range(rows.size):
-            bin = np.int64(bins[rows.order[index] * step])
-            scan.cells[bin * rows.channels + rows.amounts[index]] += rows.masses[index]
+    tile = scratch(np.uint8, _TILE_ROWS)
+    for first in range(0, rows.size, _TILE_ROWS):
+        size = min(_TILE_ROWS, rows.size - first)
+        masses, amounts = advance(rows.masses, first), advance(rows.amounts, first)
+        # In a loop of their own, these loads miss the cache side by side.
+        for index in range(size):
+            bin = bins[rows.order[first + index] * step]
+            tile[index] = bin
             scan.seen[bin] = 1
-    else:
-        for index in range(rows.size):
-            bin = np.int64(bins[rows.order[index] * step])
-            add_two(advance(scan.cells, 2 * bin), rows.amounts[index], rows.masses[index])
-            scan.seen[bin] = 1
-    if limits.leaf_rows > 1:
-        for index in range(rows.size):
-            scan.counts[bins[rows.order[index] * step]] += 1
+        if limits.classes > 0:
+            for index in range(size):
+                scan.cells[tile[index] * rows.channels + amounts[index]] += masses[index]
+        else:
+            for index in range(size):
+                add_two(advance(scan.cells, 2 * tile[index]), amounts[index], masses[index])
+        if limits.leaf_rows > 1:
+            for index in range(size):
+                scan.counts[tile[index]] += 1
 
 
 def _list_cuts(scan: Scan) -> int:
@@ -134,7 +141,7 @@ def cut_rater(fold: Any, combine: Any) -> Callable[..., float]:
         scan: Scan, limits: Limits, rows: NodeRows, cuts: int, side: int, first: int, stop: int
     ) -> float:
         """Fill one side's ``gains`` from cut ``first`` to ``stop``, and return the highest."""
-        size = 1 if stop == first + 1 else (stop - first + _VECTOR - 1) & -_VECTOR
+        size = 1 if stop == first + 1 else (stop - first + VECTOR - 1) & -VECTOR
         masses, scores = advance(scan.masses, first), advance(scan.scores, first)
         mass, moved_mass = scan.masses[cuts - 1], _moved(scan.masses, cuts, side)
         for channel in range(rows.channels - 1):

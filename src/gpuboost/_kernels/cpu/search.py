@@ -12,11 +12,13 @@ import numpy as np
 
 from gpuboost._backend import Array
 from gpuboost._formulas.impurity import NO_SPLIT
+from gpuboost._formulas.random import SHUFFLE_ROUNDS, draw, swap_or_not
 from gpuboost._formulas.splits import BINS, TIE_FACTOR
 from gpuboost._kernels.cpu.intrinsics import advance, atomic_max, scratch
 from gpuboost._kernels.cpu.scan import (
     BOTH_SIDES,
     STRIDE,
+    VECTOR,
     NodeRows,
     Scan,
     accumulate,
@@ -27,7 +29,6 @@ from gpuboost._kernels.cpu.scan import (
 )
 from gpuboost._kernels.cpu.shares import overlap, share
 from gpuboost._kernels.impurity_nodes import (
-    feature_place,
     features_key,
     least_mass,
     random_bin,
@@ -40,8 +41,8 @@ from gpuboost._kernels.records import BLOCK_FEATURES, Columns, Growth, Limits, S
 _SETUP_ROWS = 64
 # A node with more than one row in this many reads its bins by column.
 _SPARSE = 16
-# Features are drawn this many at a time, in a vector.
-_DRAWN = 8
+# Features are drawn this many at a time.
+_DRAWN = 32
 
 
 def _histogram_cells(limits: Limits) -> int:
@@ -129,6 +130,17 @@ def _bins_of(columns: Columns, blocks: Array, feature: int, rows: int) -> tuple[
     return advance(blocks, (feature - lane) * columns.rows + lane), BLOCK_FEATURES
 
 
+def _draw_places(limits: Limits, key: int, first: int, count: int, places: Array) -> None:
+    """Do `feature_place` for several turns in step, so that their hashes overlap."""
+    count = (count + VECTOR - 1) & -VECTOR
+    for lane in range(count):
+        places[lane] = first + lane
+    for turn in range(SHUFFLE_ROUNDS if limits.node_features < limits.tree_features else 0):
+        turn_key = draw(key, turn)
+        for lane in range(count):
+            places[lane] = swap_or_not(turn_key, places[lane], limits.tree_features)
+
+
 def _node_rater(rate_cuts: Any) -> Callable[..., int]:
     def rate_node(
         scan: Scan,
@@ -150,8 +162,7 @@ def _node_rater(rate_cuts: Any) -> Callable[..., int]:
         best, cutoff = 0, 0.0
         for turn in range(first_turn, stop_turn):
             if (turn - first_turn) % _DRAWN == 0:
-                for lane in range(min(_DRAWN, stop_turn - turn)):
-                    places[lane] = feature_place(limits, key, turn + lane)
+                _draw_places(limits, key, turn, min(_DRAWN, stop_turn - turn), places)
             feature = sample.features[places[(turn - first_turn) % _DRAWN]]
             bins, step = _bins_of(columns, blocks, feature, rows.size)
             fill(scan, limits, rows, bins, step)

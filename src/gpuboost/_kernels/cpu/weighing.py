@@ -90,9 +90,9 @@ def _weigh_classes(
         totals[cell] = 0
     mass = 0
     for index in range(count):
-        number = to_integer(sample.target[rows[index]])
-        numbers[index] = number
-        totals[number * _COPIES + (index & (_COPIES - 1))] += masses[index]
+        numbers[index] = to_integer(sample.target[rows[index]])
+    for index in range(count):
+        totals[numbers[index] * _COPIES + (index & (_COPIES - 1))] += masses[index]
         mass += masses[index]
     channels = 0
     for number in range(limits.classes):
