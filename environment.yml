@@ -11,6 +11,7 @@ dependencies:
   - numba>=0.62
   - numpy>=2.1
   - scikit-learn>=1.7
+  - scipy>=1.13
   - tqdm>=4.66
   # For the tests.
   - pandas>=2.2

@@ -159,8 +159,8 @@ def test_a_warm_start_on_new_rows_may_hold_more_thresholds_than_bins():
     ("change", "data", "message"),
     [
         ({"n_estimators": 2}, (X, LABELS), "from 3 members"),
-        ({}, (X[:, 1:], LABELS), "columns and the classes"),
-        ({}, (X, LABELS + 1), "columns and the classes"),
+        ({}, (X[:, 1:], LABELS), "expecting 6 features"),
+        ({}, (X, LABELS + 1), "the label 3"),
         ({"oob_score": True}, (X[::-1], LABELS[::-1]), "the same rows"),
         ({"estimator": SVC()}, (X, LABELS), "cannot mix"),
     ],

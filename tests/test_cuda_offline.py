@@ -5,6 +5,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import gpuboost as gb
 from tests.datasets import messy_features, target_for
@@ -36,13 +37,16 @@ def launches():
             forest = gb.RandomForestClassifier(1, criterion=criterion, max_depth=1)
             forest.fit(X, target_for(X, 2)).predict_log_proba(X)
         gb.AdaBoostClassifier(gb.DecisionStumpClassifier(), n_estimators=2).fit(X, target_for(X, 2))
+        gb.GBDTRegressor(n_estimators=1, max_depth=1).fit(scipy.sparse.csr_array(X), target_for(X))
     return {launch.source: launch for launch in device.launches}.values()
 
 
 def test_the_fits_reach_every_kernel(launches):
     from gpuboost._kernels import cuda
 
-    modules = "binning|gradients|histograms|partition|sampling|search|splits|traversal|weighing"
+    modules = (
+        "binning|gradients|histograms|partition|sampling|search|sparse|splits|traversal|weighing"
+    )
     with open(cuda.__file__) as host_code:
         launched = set(re.findall(rf"[( ](?:{modules})\.([a-z_]+)[,(]", host_code.read()))
     assert {launch.source.name for launch in launches} == launched

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from gpuboost import _backend
-from gpuboost._estimators import adaboost, bagging, forests, gbdt, stump, tree
+from gpuboost._estimators import adaboost, bagging, forests, gbdt, loading, stump, tree
 from tests.datasets import messy_features, target_for
 
 ROOT = Path(__file__).parents[1]
@@ -23,7 +23,9 @@ PAGES = [
 ]
 
 
-@pytest.mark.parametrize("module", [_backend, adaboost, bagging, forests, gbdt, stump, tree])
+@pytest.mark.parametrize(
+    "module", [_backend, adaboost, bagging, forests, gbdt, loading, stump, tree]
+)
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert (failed, attempted > 0) == (0, True)

@@ -4,14 +4,18 @@ import numpy as np
 import pytest
 
 from gpuboost._backend import HOST
-from gpuboost._data.edges import SAMPLE_ROWS, find_edges
+from gpuboost._data.dataset import Dataset
+from gpuboost._data.edges import find_edges
+from gpuboost._data.samples import SAMPLE_ROWS
 from gpuboost._kernels import open_kernels
 from tests.datasets import messy_features
 
 
 def edges_of(X, weight=None, max_bin=256):
     with open_kernels(HOST, None) as kernels:
-        edges = find_edges(kernels, np.reshape(X, (len(X), -1)), weight, max_bin, seed=0)
+        edges = find_edges(
+            kernels, Dataset(np.reshape(X, (len(X), -1)), None, weight), max_bin, seed=0
+        )
     return [row[row < np.inf] for row in edges]
 
 

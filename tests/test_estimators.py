@@ -46,7 +46,7 @@ def test_public_names():
         "RandomForest",
     ]
     expected = {family + task for family in families for task in ("Classifier", "Regressor")}
-    expected |= {"config_context", "get_config", "set_config"}
+    expected |= {"config_context", "get_config", "load", "set_config"}
     assert {name for name in dir(gb) if not name.startswith("_")} == set(gb.__all__) == expected
 
 

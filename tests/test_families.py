@@ -38,8 +38,9 @@ def resamples(model):
 
 
 def expected_failures(model):
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
     reason = "a repeated row is drawn apart from its copies"
-    return {"check_sample_weight_equivalence_on_dense_data": reason} if resamples(model) else {}
+    return dict.fromkeys(checks, reason) if resamples(model) else {}
 
 
 @parametrize_with_checks(MODELS, expected_failed_checks=expected_failures)

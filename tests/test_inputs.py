@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
+from sklearn.base import clone
 
 import gpuboost as gb
 from tests.datasets import messy_features, target_for
+from tests.estimators import CLASSIFIERS, EVERY, KINDS, name_of
 from tests.platforms import assert_same_model
 
 X = messy_features(400, 5)
@@ -144,6 +145,24 @@ def test_any_labels_are_encoded_alike_in_the_eval_set(names):
     np.testing.assert_array_equal(model.predict(X), np.asarray(names)[plain.predict(X)])
 
 
+@pytest.mark.parametrize("model", CLASSIFIERS, ids=name_of)
+@pytest.mark.parametrize("names", [[-1, 1], [1, 2], ["no", "yes"]])
+def test_any_labels_give_the_same_model(model, names):
+    named, plain = (clone(model).fit(X, y) for y in (np.asarray(names)[LABELS], LABELS))
+    np.testing.assert_array_equal(named.predict(X), np.asarray(names)[plain.predict(X)])
+
+
+@pytest.mark.parametrize("model", EVERY, ids=name_of)
+def test_a_rare_value_is_found_by_every_estimator(model):
+    x = np.zeros((1_000_000, 1), np.float32)
+    x[123_457::200_000] = 1
+    model = clone(model)
+    if isinstance(model, gb.GBDTClassifier):
+        # Five rows of so rare a class have next to no hessian.
+        model.set_params(min_child_weight=0, reg_lambda=0)
+    assert model.fit(x, 100 * x[:, 0]).predict([[1], [0]]) @ [1, -1] > 60
+
+
 def test_whole_numbers_held_as_objects_come_back_as_numbers():
     assert gb.GBDTClassifier(n_estimators=1).fit(X, LABELS.astype(object)).predict(X).dtype == int
 
@@ -157,11 +176,6 @@ BAD_DATA = [
     ({"X": X[:0], "y": LABELS[:0]}, "0 sample"),
     ({"X": X[:, :0]}, "0 feature"),
     ({"X": X[:, 0]}, "Expected 2D array"),
-    ({"X": FRAME.assign(c="text")}, "Column 'c' of X has type String"),
-    ({"X": FRAME.assign(c=pd.Categorical(LABELS))}, "Column 'c' of X has type Categorical"),
-    ({"X": FRAME.assign(c=pd.Timestamp(0))}, "Column 'c' of X has type Datetime"),
-    ({"X": np.zeros(X.shape, "datetime64[s]")}, "real numbers"),
-    ({"X": np.zeros(X.shape, "timedelta64[s]")}, "real numbers"),
     ({"y": LABELS[1:]}, "each of the 400 rows"),
     ({"y": np.stack([LABELS] * 2, axis=1)}, "y should be a 1d array"),
     ({"y": with_first(LABELS, np.nan)}, "y contains NaN"),
@@ -178,12 +192,19 @@ BAD_DATA = [
     ({"eval_set": [(X[:, 1:], LABELS)]}, "4 features"),
     ({"eval_set": [(X, with_first(LABELS, np.nan))]}, r"y of eval_set\[0\] contains NaN"),
     ({"eval_set": [(X, LABELS)], "sample_weight_eval_set": []}, "has 0 entries"),
-    ({"X": FRAME, "eval_set": [(FRAME[list("edcba")], LABELS)]}, "feature names"),
+    ({"X": FRAME, "eval_set": [(FRAME[list("edca")], LABELS)]}, "lacks the column 'b'"),
 ]
 
 
-@pytest.mark.parametrize("kind", [gb.GBDTClassifier, gb.GBDTRegressor])
-@pytest.mark.parametrize(("arguments", "message"), BAD_DATA)
+@pytest.mark.parametrize(
+    ("kind", "arguments", "message"),
+    [
+        (kind, *case)
+        for kind in KINDS
+        for case in BAD_DATA
+        if "eval_set" not in case[0] or "GBDT" in kind.__name__
+    ],
+)
 def test_bad_data_is_refused(kind, arguments, message):
     with pytest.raises(ValueError, match=message):
         kind().fit(**{"X": X, "y": LABELS, **arguments})
@@ -205,13 +226,3 @@ def test_bad_data_is_refused(kind, arguments, message):
 def test_bad_labels_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         gb.GBDTClassifier().fit(**{"X": X, "y": LABELS, **arguments})
-
-
-def test_sparse_input_is_refused():
-    with pytest.raises(TypeError, match="Sparse data"):
-        regressor(scipy.sparse.csr_array(X))
-
-
-def test_reordered_columns_are_refused_at_prediction():
-    with pytest.raises(ValueError, match="feature names"):
-        regressor(FRAME).predict(FRAME[list("bacde")])

@@ -5,6 +5,7 @@ import pytest
 import scipy.special
 
 from gpuboost._backend import HOST, to_host
+from gpuboost._data.binning import bin_matrix
 from gpuboost._formulas import elementary
 from gpuboost._formulas.fixed_point import pack
 from gpuboost._formulas.losses import LOGISTIC
@@ -40,7 +41,8 @@ def edges_of(X):
 def bin_on(kernels, X, edges, sources=None):
     sources = np.arange(len(edges)) if sources is None else sources
     backend = kernels.backend
-    return kernels.bin_columns(backend.asarray(X), upload(backend, Edges.of(edges, sources)))
+    columns = bin_matrix(kernels, X, Edges.of(edges, sources))
+    return columns._replace(is_category=backend.zeros(len(edges), backend.xp.int32))
 
 
 def used_histograms(work):
@@ -207,6 +209,7 @@ def test_traversal(kernels, rows):
     roots = np.cumsum([0, *map(len, values)])
     integers = [np.asarray(field, np.int32) for field in (roots, *np.hstack(shapes))]
     trees = Trees(*map(kernels.backend.asarray, [*integers, np.hstack(values)]), len(shapes))
+    trees = upload(kernels.backend, trees)
     edges = np.tile(np.append(np.arange(254.0), [np.inf] * 2), (6, 1))
     kernels.add_trees(bin_on(kernels, X, edges), trees, margins, 2)
     assert_same_bits(to_host(margins), expected)

@@ -7,7 +7,7 @@ import pytest
 
 import gpuboost as gb
 from gpuboost._backend import backend_of, to_host
-from gpuboost._data.edges import SAMPLE_ROWS
+from gpuboost._data.samples import SAMPLE_ROWS
 from gpuboost._kernels import open_kernels
 from gpuboost._kernels.records import FEATURE_CELLS
 from tests.datasets import messy_features, target_for

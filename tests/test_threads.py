@@ -1,9 +1,11 @@
 """Threads, interruptions and forks."""
 
 import multiprocessing
+import pickle
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import joblib
 import pytest
@@ -12,11 +14,14 @@ from sklearn.exceptions import NotFittedError
 import gpuboost as gb
 from gpuboost._ensembles.monitor import Monitor
 from gpuboost._kernels.cpu.team import thread_count
-from tests.datasets import messy_features, target_for
+from tests.datasets import messy_features, mixed_frame, target_for
+from tests.estimators import EVERY, name_of, output
+from tests.estimators import fit as fit_any
 from tests.platforms import assert_same_bits, assert_same_model
 
 X = messy_features(40_000, 10)
 Y = target_for(X)
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork")
 
 
 def fit(n_jobs=3):
@@ -69,12 +74,24 @@ def test_fits_and_predictions_run_side_by_side():
     assert threading.enumerate() == before
 
 
+@pytest.mark.parametrize("model", EVERY, ids=name_of)
+def test_a_fresh_copy_serves_many_threads_and_a_forked_child(model):
+    frame, y = mixed_frame(3000)
+    model = fit_any(model, frame, y)
+    expected, fresh = output(model, frame), pickle.loads(pickle.dumps(model))
+    with ThreadPoolExecutor(6) as pool:
+        for predicted in pool.map(partial(output, fresh), [frame] * 12):
+            assert_same_bits(predicted, expected)
+    if "fork" in multiprocessing.get_all_start_methods():
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert_same_bits(pool.apply_async(output, (fresh, frame)).get(timeout=60), expected)
+
+
 def fit_and_predict():
     return fit().predict(X)
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*use of fork")
 def test_a_forked_child_fits_and_predicts():
     expected = fit_and_predict()
     with multiprocessing.get_context("fork").Pool(1) as pool:

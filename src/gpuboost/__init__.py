@@ -10,6 +10,7 @@ from gpuboost._estimators.forests import (
     RandomForestRegressor,
 )
 from gpuboost._estimators.gbdt import GBDTClassifier, GBDTRegressor
+from gpuboost._estimators.loading import load
 from gpuboost._estimators.stump import DecisionStumpClassifier, DecisionStumpRegressor
 from gpuboost._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -31,5 +32,6 @@ __all__ = [
     "RandomForestRegressor",
     "config_context",
     "get_config",
+    "load",
     "set_config",
 ]

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import array_api_compat as compat
 import array_api_compat.numpy
 import numpy as np
+from scipy.sparse import issparse
 
 Array: TypeAlias = Any
 """An array of any Array API library."""
@@ -92,8 +93,8 @@ class Backend:
     device: Any
 
     def asarray(self, array: Array) -> Array:
-        """Bring an array of any library here. One that is here already is not copied."""
-        if self.name == "numpy":
+        """Bring an array of any library here. One that is here, or is sparse, stays as it is."""
+        if self.name == "numpy" or is_sparse(array):
             return to_host(array)
         if backend_of(array).name != self.name:
             array = to_host(array)
@@ -116,6 +117,11 @@ class Backend:
 HOST = Backend("numpy", array_api_compat.numpy, "cpu")
 
 
+def is_sparse(data: Any) -> bool:
+    """SciPy's matrices stay on the host until they are binned."""
+    return issparse(data)
+
+
 def backend_of(data: Any) -> Backend:
     """Return where ``data`` lives. Lists, data frames and the like live on the host."""
     if isinstance(data, np.ndarray | np.generic) or not compat.is_array_api_obj(data):
@@ -127,7 +133,7 @@ def backend_of(data: Any) -> Backend:
 
 def to_host(array: Array) -> np.ndarray:
     """Return ``array`` as NumPy. This waits for the device, and may share memory on the host."""
-    if isinstance(array, np.ndarray):
+    if isinstance(array, np.ndarray) or is_sparse(array):
         return array
     if compat.is_cupy_array(array):
         return array.get()

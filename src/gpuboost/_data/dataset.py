@@ -1,10 +1,12 @@
 """Checked rows on the device that will train on them."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuboost._backend import Array, Backend, to_host
+from gpuboost._data.features import take_rows
 from gpuboost._data.sums import exact_sum
 
 # Below this mean, weights are taken for shares of a whole and not for counts of rows.
@@ -12,11 +14,12 @@ _LEAST_MEAN_WEIGHT = 0.25
 
 
 class Dataset(NamedTuple):
-    X: Array  # float32 or float64 [row, feature]
+    X: Array  # float32 or float64 [row, feature]; or a SciPy CSR array, on the host
     targets: Array  # [output, row]: float64 values or numbers of classes, or uint8 marks of classes
     weight: Array | None  # float64 [row], all positive
     kept: Array | None = None  # int64 [row]: its place among the rows given, if any were dropped
     dropped: int = 0
+    level_counts: Mapping[int, int] = {}  # for each feature that is split by sets of its codes
 
 
 def make_dataset(backend: Backend, X: Array, targets: Array, weight: Array | None) -> Dataset:
@@ -32,7 +35,7 @@ def make_dataset(backend: Backend, X: Array, targets: Array, weight: Array | Non
     weight, kept, given = backend.asarray(weight), None, X.shape[0]
     if bool(xp.any(weight == 0)):
         (kept,) = xp.nonzero(weight)
-        X, targets = xp.take(X, kept, axis=0), xp.take(targets, kept, axis=1)
+        X, targets = take_rows(X, kept), xp.take(targets, kept, axis=1)
         weight = xp.take(weight, kept)
     mean = exact_sum(weight) / weight.shape[0]
     weight = weight / mean if mean < _LEAST_MEAN_WEIGHT else weight

@@ -10,17 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost._backend import Array, Backend, to_host
-from gpuboost._data.features import row_chunks
+from gpuboost._backend import Array, Backend, backend_of, to_host
+from gpuboost._data.dataset import Dataset
+from gpuboost._data.samples import (
+    SAMPLE_ROWS,
+    UNIT_MASS,
+    Chunk,
+    chunks_of,
+    rows_with_other_values,
+    sample_rows,
+)
 from gpuboost._data.sums import scale_to_bits
-from gpuboost._formulas.random import FOR_BIN_EDGES, draw, draw_below
 from gpuboost._formulas.splits import BINS, MISSING_BIN
 from gpuboost._kernels.contract import Kernels
-from gpuboost._kernels.records import Edges, upload
 
-SAMPLE_ROWS = 1 << 15
-# Weights become integer masses. A weight of 1 is this mass, unless the largest would overflow.
-_UNIT_MASS = 256
 _MASS_BITS = 30
 _NO_CAP = 1 << 62
 
@@ -35,52 +38,35 @@ class _Runs(NamedTuple):
     stop: Array
 
 
-def find_edges(
-    kernels: Kernels, X: Array, weight: Array | None, max_bin: int, seed: int
-) -> np.ndarray:
+def find_edges(kernels: Kernels, data: Dataset, max_bin: int, seed: int) -> np.ndarray:
     """Return the ``values`` of an `Edges` record as a host array [feature, BINS]."""
-    backend = kernels.backend
+    backend, X = kernels.backend, data.X
     rows, features = X.shape
     bins = min(max_bin, MISSING_BIN)
-    sample = _sample_rows(rows, seed)
+    sample = sample_rows(rows, seed)
     mass = None
-    if weight is not None:
-        mass = _masses(backend, backend.xp.take(weight, backend.asarray(sample)))
+    if data.weight is not None:
+        mass = _masses(backend, backend.xp.take(data.weight, backend.asarray(sample)))
     edges, levels = _in_chunks(kernels, X, sample, mass, bins, np.arange(features))
+    for feature, count in data.level_counts.items():
+        edges[feature], levels[feature] = level_edges(count), np.nan
     # Where every value can have its own bin, the sample may have missed a rare one.
     few = np.flatnonzero(~np.isnan(levels[:, 0]))
     if rows > SAMPLE_ROWS and len(few) > 0:
-        missed = _rows_with_other_values(kernels, X, levels[few], few)
+        missed = rows_with_other_values(kernels, X, levels[few], few)
         if len(missed) > 0:
             edges[few], _ = _in_chunks(kernels, X, np.union1d(sample, missed), None, bins, few)
     return edges
 
 
-def _rows_with_other_values(
-    kernels: Kernels, X: Array, levels: np.ndarray, features: np.ndarray
-) -> np.ndarray:
-    """A value is one of the levels if nudging them all down changes how many lie below it."""
-    backend = kernels.backend
-    nudged = np.nextafter(levels, -np.inf, out=levels.copy(), where=levels < np.inf)
-    both = [upload(backend, Edges.of(values, features)) for values in (levels, nudged)]
-    found = []
-    for start, chunk in row_chunks(X, kernels.binning_cells // len(features)):
-        bins, nudged_bins = (kernels.bin_columns(chunk, edges).matrix() for edges in both)
-        is_other = backend.xp.any((bins == nudged_bins) & (bins != MISSING_BIN), axis=0)
-        found.append(start + to_host(backend.xp.nonzero(is_other)[0]))
-    return np.concatenate(found)
-
-
-def _sample_rows(rows: int, seed: int) -> np.ndarray:
-    """Draw one row from each of up to `SAMPLE_ROWS` equal stretches."""
-    count = min(rows, SAMPLE_ROWS)
-    bounds = np.arange(count + 1) * rows // count
-    return bounds[:-1] + draw_below(draw(seed, FOR_BIN_EDGES), np.arange(count), np.diff(bounds))
+def level_edges(count: int) -> np.ndarray:
+    """Return the edges that make each of a category's codes its own bin."""
+    return np.where(np.arange(BINS) < count - 1, np.arange(BINS) + 0.5, np.inf)
 
 
 def _masses(backend: Backend, weight: Array) -> Array:
     xp = backend.xp
-    scale = min(float(_UNIT_MASS), scale_to_bits(weight, _MASS_BITS))
+    scale = min(float(UNIT_MASS), scale_to_bits(weight, _MASS_BITS))
     return xp.astype(xp.ceil(weight * scale), xp.int64)
 
 
@@ -92,20 +78,20 @@ def _in_chunks(
     bins: int,
     features: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    size = max(kernels.chunk_cells // len(rows), 1)
-    chunks = [features[start : start + size] for start in range(0, len(features), size)]
-    work = partial(_chunk_edges, kernels, X, kernels.backend.asarray(rows), mass, bins)
-    edges, levels = zip(*kernels.map(work, chunks), strict=True)
-    return np.concatenate(edges), np.concatenate(levels)
+    edges, levels = np.empty((len(features), BINS)), np.empty((len(features), BINS))
+
+    def fill(chunk: Chunk) -> None:
+        edges[chunk.places], levels[chunk.places] = _chunk_edges(*chunk.load(), bins)
+
+    kernels.map(fill, chunks_of(kernels, X, rows, mass, features))
+    return edges, levels
 
 
-def _chunk_edges(
-    kernels: Kernels, X: Array, rows: Array, mass: Array | None, bins: int, features: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _chunk_edges(columns: Array, mass: Array | None, bins: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the edges, and the lowest distinct values or NaN if there are more than bins."""
-    backend = kernels.backend
+    backend = backend_of(columns)
     xp = backend.xp
-    runs = _find_runs(backend, kernels.gather_columns(X, rows, backend.asarray(features)), mass)
+    runs = _find_runs(backend, columns, mass)
     cuts = _choose_cuts(backend, runs, bins)
     positions = xp.take(runs.ends, xp.reshape(xp.minimum(cuts, runs.ends.shape[0] - 1), (-1,)))
     following = xp.minimum(positions + 1, runs.values.shape[0] - 1)
@@ -115,7 +101,7 @@ def _chunk_edges(
     runs_left = to_host(runs.stop[:, None] - cuts)
     middles = np.where(runs_left > 1, midpoints(low, high), np.inf)
     middles[:, 1:][middles[:, 1:] == middles[:, :-1]] = np.inf
-    edges, levels = np.full((2, len(features), BINS), np.inf)
+    edges, levels = np.full((2, columns.shape[0], BINS), np.inf)
     edges[:, : bins - 1] = np.sort(middles)
     levels[:, : bins - 1] = np.where(runs_left > 0, low, np.inf)
     levels[to_host(runs.stop - runs.first) > bins] = np.nan
@@ -135,9 +121,10 @@ def _find_runs(backend: Backend, columns: Array, mass: Array | None) -> _Runs:
     (ends,) = xp.nonzero(xp.reshape(is_end, (-1,)))
     mass_before = backend.zeros(ends.shape[0] + 1, xp.int64)
     if mass is None:
-        mass_before[1:] = (ends + 1) * _UNIT_MASS
+        mass_before[1:] = (ends + 1) * UNIT_MASS
     else:
-        mass_before[1:] = xp.take(xp.cumulative_sum(xp.take(mass, xp.reshape(order, (-1,)))), ends)
+        ranked = xp.take_along_axis(xp.broadcast_to(mass, order.shape), order, axis=1)
+        mass_before[1:] = xp.take(xp.cumulative_sum(xp.reshape(ranked, (-1,))), ends)
     starts = backend.arange(features) * rows
     # NaN sorts last.
     stops = starts + rows - xp.count_nonzero(xp.isnan(columns), axis=1)

@@ -1,100 +1,83 @@
-"""Check a feature matrix and make it float32 or float64."""
+"""Check a matrix of numbers, dense or sparse, and make it float32 or float64."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.utils import check_array
+import scipy.sparse
 
-from gpuboost._backend import HOST, Array, backend_of
-from gpuboost._formulas.impurity import MAX_FEATURES
+from gpuboost._backend import Array, backend_of, is_sparse, to_host
+from gpuboost._data.limits import MAX_ENTRIES, require_at_most
 
-# Row indices are int32, and so are the indices of up to twice as many nodes.
-MAX_ROWS = (1 << 30) - 1
-_EXACT_INTEGERS = 1 << 53
+EXACT_INTEGERS = 1 << 53
 
 
-def check_features(X: Any, name: str, *, training: bool) -> Array:
-    """Return ``X`` as a 2-D float array on its own device. A float array is not copied.
+def to_floats(values: Array) -> Array:
+    """Return the smaller float type that holds every value of this type. A float is not copied."""
+    xp = backend_of(values).xp
+    if values.dtype in (xp.float32, xp.float64):
+        return values
+    is_short = values.dtype in (xp.bool, xp.int8, xp.uint8, xp.int16, xp.uint16)
+    return xp.astype(values, xp.float32 if is_short else xp.float64)
 
-    Only training refuses values that float64 cannot tell apart: a model has no threshold
-    between them.
-    """
-    backend = backend_of(X)
-    if backend is HOST:
-        X = _host_array(X, name, training)
-    if X.ndim != 2 or 0 in X.shape:
-        raise ValueError(f"{name} must be 2-D with at least one row and column, got {X.shape}.")
-    if X.shape[0] > MAX_ROWS:
-        raise ValueError(f"{name} has {X.shape[0]:,} rows, and the limit is {MAX_ROWS:,}.")
-    if X.shape[1] > MAX_FEATURES:
-        raise ValueError(f"{name} has {X.shape[1]:,} columns, and the limit is {MAX_FEATURES:,}.")
-    xp = backend.xp
-    if X.dtype in (xp.float32, xp.float64):
-        return X
-    if not xp.isdtype(X.dtype, ("bool", "integral", "real floating")):
-        raise ValueError(f"{name} must hold real numbers, got dtype {X.dtype}.")
-    if X.dtype in (xp.bool, xp.int8, xp.uint8, xp.int16, xp.uint16):
-        return xp.astype(X, xp.float32)
-    floats = xp.astype(X, xp.float64)
+
+def check_dense(X: Array, name: str, *, training: bool, unchecked: Collection[int] = ()) -> Array:
+    """Only training refuses values that float64 merges: a model has no threshold between them."""
+    if isinstance(X, np.ma.MaskedArray):
+        floats = check_dense(X.filled(0), name, training=training, unchecked=unchecked)
+        return np.where(np.ma.getmaskarray(X), np.nan, floats)
+    floats = to_floats(X)
+    if floats is X:
+        # Kernels read whole items.
+        return X.copy() if isinstance(X, np.ndarray) and not X.flags.aligned else X
     if training and not _is_exact(X, floats):
         for column in range(X.shape[1]):
-            _require_distinct(X[:, column], f"Column {column} of {name}")
+            if column not in unchecked:
+                require_distinct(X[:, column], f"Column {column} of {name}")
     return floats
 
 
+def check_sparse(X: Any, name: str, *, training: bool) -> scipy.sparse.csr_array:
+    """Return sorted rows without duplicates. The caller's matrix is left as it is."""
+    require_at_most(MAX_ENTRIES, X.nnz, name, "stored values")
+    if X.format in ("csr", "csc", "bsr"):
+        # SciPy's conversions trust the indices.
+        X = type(X)((X.data, X.indices, X.indptr), X.shape)
+        X.check_format(full_check=True)
+    X = scipy.sparse.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    floats = to_floats(X.data)
+    if training and floats is not X.data and len(floats) > 0 and not _is_exact(X.data, floats):
+        for column in np.unique(X.indices[np.abs(floats) >= EXACT_INTEGERS]):
+            require_distinct(X.data[X.indices == column], f"Column {column} of {name}")
+    return scipy.sparse.csr_array((floats, X.indices, X.indptr), X.shape)
+
+
 def row_chunks(X: Array, size: int) -> Iterator[tuple[int, Array]]:
-    """Yield views of up to ``size`` rows, and at least one, each with the index of its first."""
+    """Yield up to ``size`` rows at a time, and at least one, each with the index of its first."""
     rows, size = X.shape[0], max(size, 1)
     for start in range(0, rows, size):
-        yield start, X[start : min(start + size, rows), :]
+        yield start, X if size >= rows else X[start : min(start + size, rows), :]
 
 
-def _host_array(X: Any, name: str, training: bool) -> np.ndarray:
-    if isinstance(X, np.ma.MaskedArray):
-        floats = check_features(X.filled(0), name, training=training)
-        return np.where(np.ma.getmaskarray(X), np.nan, floats)
-    is_plain = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size > 0
-    if is_plain and X.dtype in (np.float32, np.float64):
-        return np.asarray(X)
-    is_frame = nw.dependencies.is_into_dataframe(X)
-    if is_frame:
-        _check_columns(nw.from_native(X, eager_only=True), name, training)
-    array = check_array(X, dtype="numeric", ensure_all_finite=False, input_name=name)
-    if array.dtype == object:
-        array = array.astype(np.float64)
-    if training and not is_frame and array.dtype == np.float64:
-        # Lists and object arrays may have held integers.
-        large = np.isfinite(array) & (np.abs(array) >= _EXACT_INTEGERS)
-        originals = np.asarray(X, dtype=object) if large.any() else array
-        for column in np.flatnonzero(large.any(axis=0)):
-            _require_distinct(originals[large[:, column], column], f"Column {column} of {name}")
-    return array
-
-
-def _check_columns(frame: Any, name: str, training: bool) -> None:
-    for column, dtype in frame.schema.items():
-        if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
-            raise ValueError(
-                f"Column {column!r} of {name} has type {dtype}. Only numeric and boolean columns "
-                "are supported: encode it as numbers or drop it."
-            )
-        if training and dtype in (nw.Int64, nw.UInt64, nw.Object):
-            values = frame.get_column(column).drop_nulls().to_numpy()
-            if len(values) > 0 and not _is_exact(values, values.astype(np.float64)):
-                _require_distinct(values, f"Column {column!r} of {name}")
+def take_rows(X: Array, rows: Array) -> Array:
+    return X[to_host(rows)] if is_sparse(X) else backend_of(X).xp.take(X, rows, axis=0)
 
 
 def _is_exact(values: Array, floats: Array) -> bool:
     xp = backend_of(values).xp
     if xp.isdtype(values.dtype, "integral"):
-        return bool(xp.max(floats) < _EXACT_INTEGERS) and bool(xp.min(floats) > -_EXACT_INTEGERS)
+        return bool(xp.max(floats) < EXACT_INTEGERS) and bool(xp.min(floats) > -EXACT_INTEGERS)
     return bool(xp.all((floats == values) | xp.isnan(floats)))
 
 
-def _require_distinct(values: Array, subject: str) -> None:
+def require_distinct(values: Array, subject: str) -> None:
+    """Raise if float64 would merge two of a column's values, none of which is missing."""
     xp = backend_of(values).xp
+    if values.shape[0] == 0 or _is_exact(values, xp.astype(values, xp.float64)):
+        return
     distinct = xp.unique_values(values)
     if xp.unique_values(xp.astype(distinct, xp.float64)).shape != distinct.shape:
         raise ValueError(

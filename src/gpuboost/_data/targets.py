@@ -1,5 +1,6 @@
 """Check targets, labels and weights, each on the device that holds it."""
 
+from itertools import repeat
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -7,12 +8,12 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from gpuboost._backend import HOST, Array, backend_of, to_float64, to_host
+from gpuboost._data.limits import MAX_CLASSES, MAX_TARGET, MAX_WEIGHT, require_at_most
 from gpuboost._data.sums import exact_sum
 from gpuboost._formulas.primitives import to_float
 
-# Far above real use, and low enough that a weighted squared error is finite.
-_MAX_TARGET = 1e100
-MAX_WEIGHT = 1e30
+# Up to this many classes, a pass over the labels for each beats looking every label up.
+_FEW_CLASSES = 64
 
 
 def _check_vector(values: Any, name: str, rows: int) -> Array:
@@ -59,7 +60,7 @@ def _check_numbers(values: Any, name: str, rows: int, limit: float) -> Array:
 
 def check_target(y: Any, name: str, rows: int) -> Array:
     """Return a regression target as float64 [1, row]."""
-    return _check_numbers(y, name, rows, _MAX_TARGET)[None, :]
+    return _check_numbers(y, name, rows, MAX_TARGET)[None, :]
 
 
 def check_weight(weight: Any, name: str, rows: int) -> Array | None:
@@ -100,8 +101,11 @@ def find_classes(labels: Array) -> np.ndarray:
                 f"or None, got types {sorted({type(label).__name__ for label in distinct})}."
             )
         classes = sorted(distinct)
-        return np.array(classes, dtype=object if isinstance(classes[0], str) else None)
-    return np.sort(to_host(backend_of(labels).xp.unique_values(labels)))
+        labels = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
+    else:
+        labels = np.sort(to_host(backend_of(labels).xp.unique_values(labels)))
+    require_at_most(MAX_CLASSES, len(labels), "y", "classes")
+    return labels
 
 
 def class_numbers(labels: Array, classes: np.ndarray, name: str) -> Array:
@@ -110,9 +114,13 @@ def class_numbers(labels: Array, classes: np.ndarray, name: str) -> Array:
         labels = to_host(labels)
     backend = backend_of(labels)
     xp = backend.xp
-    numbers = backend.zeros(labels.shape[0], xp.int32) - 1
-    for place, label in enumerate(classes.tolist(), 1):
-        numbers += xp.astype(labels == label, xp.int32) * place
+    if backend is HOST and (labels.dtype == object or len(classes) > _FEW_CLASSES):
+        places = {label: place for place, label in enumerate(classes.tolist())}
+        numbers = np.fromiter(map(places.get, labels.tolist(), repeat(-1)), np.int32)
+    else:
+        numbers = backend.zeros(labels.shape[0], xp.int32) - 1
+        for place, label in enumerate(classes.tolist(), 1):
+            numbers += xp.astype(labels == label, xp.int32) * place
     (unseen,) = xp.nonzero(numbers < 0)
     if unseen.shape[0] > 0:
         (label,) = to_host(xp.take(labels, unseen[:1])).tolist()

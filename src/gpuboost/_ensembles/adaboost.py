@@ -77,7 +77,9 @@ def adaboost(
         if stop_reason != "n_estimators":
             break
         weight = _reweigh(kernels, weight, loss, say)
-    return Boosted(learner.committee(members), np.array(says), np.array(errors), stop_reason)
+    return Boosted(
+        learner.committee(kernels, members), np.array(says), np.array(errors), stop_reason
+    )
 
 
 def replay_weights(

@@ -25,7 +25,7 @@ def fit_members(
         return member
 
     with tqdm(total=len(bags), unit="member", disable=not verbose) as progress:
-        return learner.committee(kernels.map(fit, bags))
+        return learner.committee(kernels, kernels.map(fit, bags))
 
 
 def out_of_bag(kernels: Kernels, committee: Committee, bags: Sequence[Bag], X: Array) -> Array:

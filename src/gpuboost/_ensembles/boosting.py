@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from gpuboost._backend import Array
+from gpuboost._data.binning import bin_for_search
 from gpuboost._data.dataset import Dataset
 from gpuboost._data.edges import find_edges
 from gpuboost._data.sums import exact_mean
@@ -16,7 +17,7 @@ from gpuboost._formulas.losses import Loss
 from gpuboost._formulas.primitives import to_float
 from gpuboost._formulas.random import FOR_TREES, draw
 from gpuboost._kernels.contract import Kernels
-from gpuboost._kernels.records import Edges, Targets, upload
+from gpuboost._kernels.records import Targets
 from gpuboost._trees.forest import Forest, GrownTree, constant_margins
 from gpuboost._trees.newton import NewtonSearch, NewtonSettings
 
@@ -42,7 +43,7 @@ def boost(
     monitor: Monitor,
 ) -> Forest:
     """Add a tree for each output in each round, and return those up to the monitor's choice."""
-    edges = find_edges(kernels, train.X, train.weight, settings.max_bin, settings.seed)
+    edges = find_edges(kernels, train, settings.max_bin, settings.seed)
     intercept = _intercept(train, settings)
     booster = _Booster(kernels, [train, *validation], edges, intercept, settings)
     trees: list[GrownTree] = []
@@ -51,7 +52,7 @@ def boost(
         monitor.record(*booster.scored)
         if monitor.should_stop:
             break
-    return Forest.of(intercept, trees[: monitor.rounds_to_keep * len(intercept)], edges)
+    return Forest.of(kernels, intercept, trees[: monitor.rounds_to_keep * len(intercept)], edges)
 
 
 def _intercept(train: Dataset, settings: BoostingSettings) -> np.ndarray:
@@ -79,8 +80,8 @@ class _Booster:
         self._loss = settings.loss
         self._train = datasets[0]
         self._trees_key = draw(settings.seed, FOR_TREES)
-        device_edges = upload(backend, Edges.of(edges, np.arange(len(edges))))
-        self._columns = [kernels.bin_columns(data.X, device_edges) for data in datasets]
+        counts = self._train.level_counts
+        self._columns = [bin_for_search(kernels, data.X, edges, counts) for data in datasets]
         self._margins = [constant_margins(backend, intercept, data.X.shape[0]) for data in datasets]
         self._loss_inputs: Array = self._margins[0]
         if self._loss.response is None:

@@ -72,7 +72,7 @@ class TreeCommittee:
         return TreeCommittee(self.forest.joined(later.forest))
 
     def prepare(self) -> None:
-        self.forest.runs  # noqa: B018
+        self.forest.prepare()
 
 
 class Member(NamedTuple):
@@ -119,7 +119,7 @@ class EstimatorCommittee:
             return _votes(decided[0].astype(np.int64), self.weights[place], len(self.classes))
         # The member's sample may have lacked a class.
         known = class_numbers(estimator.classes_, self.classes, "estimator.classes_")[0]
-        probabilities = np.zeros((len(self.classes), len(X)))
+        probabilities = np.zeros((len(self.classes), X.shape[0]))
         own = estimator.predict_proba(_columns(self.members[place], X))
         probabilities[known.astype(np.int64)] = own.T
         return probabilities
@@ -131,7 +131,7 @@ def _columns(member: Member, X: np.ndarray) -> np.ndarray:
 
 def decisions(member: Member, classes: np.ndarray | None, X: np.ndarray) -> np.ndarray:
     """Return predicted values, or numbers of classes, as float64 [1, row]."""
-    predicted = np.asarray(member.estimator.predict(_columns(member, X))).reshape(len(X))
+    predicted = np.asarray(member.estimator.predict(_columns(member, X))).reshape(X.shape[0])
     if classes is not None:
         return class_numbers(predicted, classes, "estimator's prediction")
     if not np.isfinite(predicted).all():

@@ -11,6 +11,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuboost._backend import Array, backend_of, to_host
+from gpuboost._data.binning import bin_for_search, blocks_of
 from gpuboost._data.dataset import Dataset
 from gpuboost._data.edges import find_edges
 from gpuboost._data.targets import class_totals
@@ -25,7 +26,7 @@ from gpuboost._ensembles.sampling import draw_by_weight
 from gpuboost._formulas.primitives import to_float, to_integer
 from gpuboost._formulas.random import FOR_MEMBERS, draw
 from gpuboost._kernels.contract import Kernels
-from gpuboost._kernels.records import Edges, Trees, upload
+from gpuboost._kernels.records import Trees, upload
 from gpuboost._trees.forest import Forest, GrownTree, leaf_values
 from gpuboost._trees.impurity import ImpuritySearch, ImpuritySettings
 
@@ -46,7 +47,7 @@ class Learner(Protocol):
     def decisions(self, kernels: Kernels, member: Any) -> Array:
         """Return its values or numbers of classes for the training rows, as float64 [row]."""
 
-    def committee(self, members: Sequence[Any]) -> Committee: ...
+    def committee(self, kernels: Kernels, members: Sequence[Any]) -> Committee: ...
 
 
 def by_class(factors: np.ndarray, numbers: Array, weight: Array | None) -> Array:
@@ -77,10 +78,9 @@ class TreeLearner:
         self, kernels: Kernels, train: Dataset, classes: int, plan: TreePlan, seed: int
     ) -> None:
         self._train, self._classes, self._plan = train, classes, plan
-        self._edges = find_edges(kernels, train.X, train.weight, plan.max_bin, seed)
-        edges = upload(kernels.backend, Edges.of(self._edges, np.arange(len(self._edges))))
-        self._columns = kernels.bin_columns(train.X, edges)
-        self._blocks = kernels.interleave(self._columns)
+        self._edges = find_edges(kernels, train, plan.max_bin, seed)
+        self._columns = bin_for_search(kernels, train.X, self._edges, train.level_counts)
+        self._blocks = blocks_of(kernels, self._columns)
         self._own = threading.local()
 
     def fit(self, kernels: Kernels, lesson: Lesson) -> GrownTree:
@@ -96,11 +96,15 @@ class TreeLearner:
 
     def decisions(self, kernels: Kernels, member: GrownTree) -> Array:
         value = member.value.argmax(axis=1) * 1.0 if self._classes else member.value[:, 0]
-        tree = Trees(np.array([0, len(value)], np.int32), *member[:4], value, 1)
+        tree = Trees(
+            np.array([0, len(value)], np.int32), *member[:4], value, 1, 1, member.sets.ravel()
+        )
         return leaf_values(kernels, upload(kernels.backend, tree), self._columns)[0, :]
 
-    def committee(self, members: Sequence[GrownTree]) -> TreeCommittee:
-        return TreeCommittee(Forest.of(np.zeros(max(self._classes, 1)), members, self._edges))
+    def committee(self, kernels: Kernels, members: Sequence[GrownTree]) -> TreeCommittee:
+        return TreeCommittee(
+            Forest.of(kernels, np.zeros(max(self._classes, 1)), members, self._edges)
+        )
 
     def _weight(self, lesson: Lesson) -> Array:
         targets, weight = self._train.targets, lesson.weight
@@ -118,6 +122,7 @@ class EstimatorLearner:
 
     def __init__(self, estimator: Any, train: Dataset, classes: np.ndarray | None) -> None:
         self._estimator, self._classes = estimator, classes
+        self._coded = list(train.level_counts)
         self._X, target = to_host(train.X), to_host(train.targets)[0]
         self._y = target if classes is None else classes[target.astype(np.int64)]
 
@@ -137,7 +142,7 @@ class EstimatorLearner:
         X, y = self._X[rows], self._y[rows]
         # Most classifiers refuse a sample that has only one class.
         is_settled = self._classes is not None and (y == y[0]).all()
-        estimator = DummyClassifier() if is_settled else self._seeded_clone(lesson.key)
+        estimator = DummyClassifier() if is_settled else self._clone(lesson)
         options = {} if weight is None else {"sample_weight": to_host(weight)[rows]}
         estimator.fit(X if lesson.features is None else X[:, lesson.features], y, **options)
         return Member(estimator, lesson.features)
@@ -145,11 +150,15 @@ class EstimatorLearner:
     def decisions(self, kernels: Kernels, member: Member) -> Array:
         return kernels.backend.asarray(decisions(member, self._classes, self._X)[0])
 
-    def committee(self, members: Sequence[Member]) -> EstimatorCommittee:
+    def committee(self, kernels: Kernels, members: Sequence[Member]) -> EstimatorCommittee:
         return EstimatorCommittee(tuple(members), self._classes)
 
-    def _seeded_clone(self, key: int) -> Any:
-        estimator = clone(self._estimator)
+    def _clone(self, lesson: Lesson) -> Any:
+        """Seed it, and tell it which of its columns are codes if it can be told."""
+        estimator, key = clone(self._estimator), lesson.key
+        if self._coded and "categorical_features" in estimator.get_params(deep=False):
+            features = np.arange(self._X.shape[1]) if lesson.features is None else lesson.features
+            estimator.set_params(categorical_features=np.isin(features, self._coded))
         names = sorted(name for name in estimator.get_params() if name.endswith("random_state"))
         # Some estimators take only seeds that fit an int32.
         return estimator.set_params(**{name: draw(key, at) >> 1 for at, name in enumerate(names)})

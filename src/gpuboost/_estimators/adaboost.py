@@ -1,7 +1,7 @@
 """The AdaBoost classifier and regressor."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import accumulate
 from typing import Any
 
@@ -20,13 +20,16 @@ from gpuboost._ensembles.adaboost import (
 from gpuboost._ensembles.metrics import respond
 from gpuboost._estimators.base import Classifier, Regressor, documented
 from gpuboost._estimators.ensemble import Ensemble
-from gpuboost._estimators.parameters import Rule, one_of, seed_of
+from gpuboost._estimators.parameters import Rule, one_of
 from gpuboost._estimators.stump import DecisionStumpClassifier
 from gpuboost._estimators.tree import DecisionTreeRegressor
 from gpuboost._formulas.losses import SOFTMAX
 from gpuboost._formulas.primitives import to_float
+from gpuboost._io.blueprint import Blueprint
+from gpuboost._io.parts import checked_array, require
 from gpuboost._kernels import open_kernels
 from gpuboost._kernels.contract import Kernels
+from gpuboost._trees.forest import Forest
 
 _PARAMETERS = """n_estimators : int, default=50
         The most rounds.
@@ -57,7 +60,7 @@ class AdaBoost(Ensemble):
         backend = self._serving_backend(X)
         with open_kernels(backend, self.n_jobs) as opened:
             kernels = opened.for_one_piece()
-            train = self._dataset(backend, X, y, sample_weight, training=False)
+            train = self._training_set_again(backend, X, y, sample_weight)
         rounds = replay_weights(
             kernels, train, self._decisions(kernels, train.X), self._says(), self._settings
         )
@@ -73,7 +76,7 @@ class AdaBoost(Ensemble):
             rounds=int(self.n_estimators),
             learning_rate=float(self.learning_rate),
             loss=getattr(self, "loss", "linear"),
-            seed=seed_of(self.random_state),
+            seed=self._seed,
         )
         learner = self._learner(kernels, train, settings.seed)
         self._committee, says, errors, self.stop_reason_ = adaboost(
@@ -83,6 +86,33 @@ class AdaBoost(Ensemble):
         self.estimator_weights_ = np.pad(says, skipped)
         self.estimator_errors_ = np.pad(errors, skipped, constant_values=1.0)
         self._seat(says if self._class_count else None)
+
+    def _blueprint(self) -> Blueprint:
+        if self._class_count:
+            return super()._blueprint()._replace(finish="softmax")
+        return super()._blueprint()._replace(finish="median", says=self._says())
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            **super()._state(),
+            "settings": asdict(self._settings),
+            "weights": self.estimator_weights_,
+            "errors": self.estimator_errors_,
+            "stop_reason": self.stop_reason_,
+        }
+
+    def _restore_fit(self, forest: Forest, state: dict[str, Any]) -> None:
+        super()._restore_fit(forest, state)
+        self._settings, self.stop_reason_ = (
+            AdaBoostSettings(**state["settings"]),
+            state["stop_reason"],
+        )
+        self.estimator_weights_, self.estimator_errors_ = (
+            checked_array(state[name], name, np.float64, self._settings.rounds)
+            for name in ("weights", "errors")
+        )
+        says = self._says()
+        require(len(says) == len(forest) and np.isfinite(says).all(), "a weight for each tree")
 
     def _staged(
         self, X: Any, stages: Callable[[Kernels, Array], Iterator[Array]]

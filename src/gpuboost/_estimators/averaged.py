@@ -2,19 +2,24 @@
 
 import zlib
 from dataclasses import dataclass
-from typing import Any
+from itertools import groupby
+from typing import Any, cast
 
 import numpy as np
+import scipy.sparse
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost._backend import HOST, Array, to_host
+from gpuboost._backend import HOST, Array, Backend, to_host
 from gpuboost._data.dataset import Dataset, with_dropped_rows
+from gpuboost._data.limits import MAX_ROWS
 from gpuboost._ensembles.averaging import fit_members, out_of_bag
 from gpuboost._ensembles.sampling import Bag, Sampling, member_key
 from gpuboost._estimators.ensemble import Ensemble
-from gpuboost._estimators.parameters import seed_of
+from gpuboost._io.blueprint import Blueprint
+from gpuboost._io.parts import checked_array, require
 from gpuboost._kernels import open_kernels
 from gpuboost._kernels.contract import Kernels
+from gpuboost._trees.forest import Forest
 from gpuboost._trees.impurity import count_of
 
 AVERAGED_PARAMETERS = """max_samples : int or float, optional
@@ -31,6 +36,7 @@ AVERAGED_ATTRIBUTES = """estimators_ : list
         The rows that each member drew, in ascending order and with repeats.
     oob_score_ : float
         With ``oob_score``: the score of the rows that some member left out."""
+_OUT_OF_BAG = ("oob_score_", "oob_prediction_", "oob_decision_function_")
 _FINGERPRINT_ROWS = 64
 
 
@@ -41,6 +47,8 @@ class Averaged(Ensemble):
     oob_score: Any = False
     warm_start: bool = False
     verbose: bool = False
+
+    _rows_seen = cast("int | None", None)
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
@@ -68,9 +76,45 @@ class Averaged(Ensemble):
     def _outputs(self, kernels: Kernels, X: Array) -> Array:
         return self._speakers.total(kernels, X) / len(self._committee)
 
+    def _blueprint(self) -> Blueprint:
+        return super()._blueprint()._replace(finish="mean")
+
+    def _state(self) -> dict[str, Any]:
+        # The members of one fit share their rows.
+        fits = [list(group) for _, group in groupby(self._kept_rows, id)]
+        return {
+            **super()._state(),
+            "bags": np.array([[bag.key, *bag.rows, *bag.features] for bag in self._bags], np.int64),
+            "kept_rows": [{"members": len(group), "rows": group[0]} for group in fits],
+            "rows_seen": self._rows_seen,
+            "out_of_bag": {
+                name: getattr(self, name) for name in _OUT_OF_BAG if hasattr(self, name)
+            },
+        }
+
+    def _restore_fit(self, forest: Forest, state: dict[str, Any]) -> None:
+        super()._restore_fit(forest, state)
+        table = checked_array(state["bags"], "bags", np.int64, len(forest), 7)
+        sizes, totals = table[:, [1, 4]], table[:, [2, 5]]
+        is_sound = (
+            (sizes > 0) & (sizes <= totals) & (totals <= MAX_ROWS) & (table[:, :1] >> 32 == 0)
+        )
+        require(is_sound.all() and (totals[:, 1] == self.n_features_in_).all(), "samples in range")
+        self._bags = [
+            Bag(row[0], Sampling(*row[1:4]), Sampling(*row[4:])) for row in table.tolist()
+        ]
+        counts = [entry["members"] for entry in state["kept_rows"]]
+        require(sum(counts) == len(forest) and min(counts) > 0, "rows for each member")
+        self._kept_rows = [
+            entry["rows"] for entry in state["kept_rows"] for _ in range(entry["members"])
+        ]
+        self._rows_seen = state["rows_seen"]
+        for name in state["out_of_bag"].keys() & _OUT_OF_BAG:
+            setattr(self, name, state["out_of_bag"][name])
+
     def _train(self, kernels: Kernels, train: Dataset) -> None:
         done = self._members_to_keep(train)
-        seed, (rows, features) = seed_of(self.random_state), train.X.shape
+        seed, (rows, features) = self._seed, train.X.shape
         size = count_of("max_samples", self.max_samples or 1.0, rows, "rows")
         samplings = (Sampling(size, rows, bool(self.bootstrap)), self._feature_sampling(features))
         if self.oob_score and samplings[0].takes_all:
@@ -81,7 +125,7 @@ class Averaged(Ensemble):
         if bags:
             self._add_members(kernels, train, seed, bags, done)
         self._seat(self._says() if self._votes else None)
-        for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
+        for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)
         if self.oob_score:
             self._score_out_of_bag(kernels, train)
@@ -100,24 +144,28 @@ class Averaged(Ensemble):
         self._committee = self._committee.joined(added)
         self._bags, self._kept_rows = self._bags + bags, self._kept_rows + kept
 
+    @property
+    def _is_warm(self) -> bool:
+        return bool(self.warm_start) and hasattr(self, "_committee")
+
+    def _training_set(self, backend: Backend, X: Any, y: Any, weight: Any) -> Dataset:
+        """A warm start keeps the columns, levels and classes of the first fit."""
+        return (self._training_set_again if self._is_warm else super()._training_set)(
+            backend, X, y, weight
+        )
+
     def _members_to_keep(self, train: Dataset) -> int:
         """Check a warm start against the last fit, and remember this one for the next."""
-        done = len(self._committee) if self.warm_start and hasattr(self, "_committee") else 0
-        names, classes = (
-            list(getattr(self, name, [])) for name in ("feature_names_in_", "classes_")
-        )
-        layout, fingerprint = (self.n_features_in_, names, classes), _fingerprint(train)
+        done = len(self._committee) if self._is_warm else 0
         if done > self.n_estimators:
             raise ValueError(
                 f"warm_start cannot go from {done} members to n_estimators={self.n_estimators}."
             )
-        last_layout, last_fingerprint = vars(self)["_last_fit"] if done else (layout, fingerprint)
-        if layout != last_layout:
-            raise ValueError("warm_start needs the columns and the classes of the last fit.")
-        same_rows = fingerprint == last_fingerprint
+        fingerprint = _fingerprint(train)
+        same_rows = done == 0 or fingerprint == self._rows_seen
         if self.oob_score and not same_rows:
             raise ValueError("oob_score with warm_start needs the same rows in every fit.")
-        self._last_fit: tuple[Any, int | None] = (layout, fingerprint if same_rows else None)
+        self._rows_seen = fingerprint if same_rows else None
         return done
 
     def _score_out_of_bag(self, kernels: Kernels, train: Dataset) -> None:
@@ -141,5 +189,8 @@ class Averaged(Ensemble):
 
 def _fingerprint(train: Dataset) -> int:
     """Hash all targets and some rows, which tells one training set from another."""
-    some_rows = train.X[:: train.X.shape[0] // _FINGERPRINT_ROWS + 1, :]
-    return zlib.crc32(to_host(train.targets).tobytes() + to_host(some_rows).astype(float).tobytes())
+    some_rows = to_host(train.X[:: train.X.shape[0] // _FINGERPRINT_ROWS + 1, :])
+    entries = scipy.sparse.csr_array(some_rows).data
+    # NaN has many bit patterns.
+    values = np.nan_to_num(entries[entries != 0].astype(np.float64))
+    return zlib.crc32(to_host(train.targets).tobytes() + values.tobytes())

@@ -1,19 +1,22 @@
 """What all estimators share: the ways in for training data and for rows to predict."""
 
 import copy
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from gpuboost._backend import HOST, Array, Backend, NoGPUError, backend_of, choose_backend, to_host
 from gpuboost._data.dataset import Dataset, make_dataset
-from gpuboost._data.features import check_features
+from gpuboost._data.schema import Schema
+from gpuboost._data.tables import Table, open_table
 from gpuboost._data.targets import (
     check_labels,
     check_target,
@@ -21,12 +24,22 @@ from gpuboost._data.targets import (
     class_numbers,
     find_classes,
 )
-from gpuboost._estimators.parameters import Rule, check_parameters, one_of
+from gpuboost._data.values import CATEGORY
+from gpuboost._estimators.parameters import Rule, check_parameters, one_of, seed_of
+from gpuboost._estimators.saving import described
 from gpuboost._formulas.elementary import log
+from gpuboost._io import container, parts
+from gpuboost._io.blueprint import Blueprint
+from gpuboost._io.to_onnx import to_onnx
+from gpuboost._io.to_treelite import to_treelite
 from gpuboost._kernels import open_kernels
 from gpuboost._kernels.contract import Kernels
+from gpuboost._trees.forest import Forest
 
-SHARED_PARAMETERS = """n_jobs : int, optional
+SHARED_PARAMETERS = """categorical_features : list, optional
+        Positions, names or flags of columns to treat as categories. A table's category, enum and
+        text columns are, in any case.
+    n_jobs : int, optional
         CPU threads. The default is every core available. It never changes the model.
     random_state : int or NumPy generator, optional
         Seeds all sampling. None is the same as 0.
@@ -47,6 +60,7 @@ def documented(**sections: str) -> Callable[[Any], Any]:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Estimator(BaseEstimator):
+    categorical_features: Any = None
     n_jobs: int | None = None
     random_state: Any = None
     backend: str = "auto"
@@ -56,8 +70,7 @@ class Estimator(BaseEstimator):
 
         Parameters
         ----------
-        X : array or data frame of shape (n_samples, n_features)
-            Numbers. NaN is a missing value.
+        X : array, sparse matrix or table of shape (n_samples, n_features)
         y : array of shape (n_samples,)
         sample_weight : array of shape (n_samples,), optional
             Rows of weight 0 are dropped.
@@ -66,9 +79,45 @@ class Estimator(BaseEstimator):
             draft._train(kernels, train)
         return self
 
+    def encode(self, X: Any) -> Array:
+        """Return ``X`` as the floats that an exported model takes.
+
+        Columns are in the order of training. A category is its place in ``categories_``, or NaN
+        if it is not there, and a time is in seconds.
+        """
+        check_is_fitted(self)
+        with backend_of(X).activated():
+            return self._encoded(X)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, which `gpuboost.load` opens on any backend.
+
+        The file holds no pickle. If writing fails, a file that was there stays as it was.
+        """
+        check_is_fitted(self)
+        container.write(path, self._state())
+
+    def to_onnx(self) -> Any:
+        """Return an ``onnx.ModelProto`` that takes `encode`'s output as float64, named ``X``."""
+        check_is_fitted(self)
+        return to_onnx(self._blueprint())
+
+    def to_treelite(self) -> Any:
+        """Return a ``treelite.Model`` that takes `encode`'s output."""
+        check_is_fitted(self)
+        return to_treelite(self._blueprint())
+
+    @property
+    def categories_(self) -> dict[Any, list[Any]]:
+        """The sorted levels of each categorical column, by its name or position."""
+        check_is_fitted(self)
+        names = self._schema.names or range(self._schema.width)
+        columns = self._schema.columns.items()
+        return {names[at]: list(column.levels) for at, column in columns if column.kind == CATEGORY}
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     @property
@@ -83,6 +132,33 @@ class Estimator(BaseEstimator):
         """Return float64 [output, row]: values, or a score for each class."""
         raise NotImplementedError
 
+    def _blueprint(self) -> Blueprint:
+        return Blueprint(self.forest_, self._schema, getattr(self, "classes_", None), "sum")
+
+    def _state(self) -> dict[str, Any]:
+        """Return what a model file holds."""
+        return {
+            **described(self, getattr(self, "_seed", None)),
+            "columns": parts.saved_schema(self._schema),
+            "classes": parts.saved_classes(self.classes_) if self._class_count else None,
+            "forest": parts.saved_forest(self.forest_),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._adopt(parts.loaded_schema(state["columns"]))
+        if is_classifier(self):
+            self.classes_ = parts.loaded_classes(state["classes"])
+        forest = parts.loaded_forest(state["forest"], self._schema, *self._leaf_shape)
+        self._restore_fit(forest, state)
+
+    @property
+    def _leaf_shape(self) -> tuple[int, bool]:
+        """Return the number of outputs, and whether a leaf holds a value for each."""
+        return max(self._class_count, 1), self._class_count > 1
+
+    def _restore_fit(self, forest: Forest, state: dict[str, Any]) -> None:
+        self.forest_ = forest
+
     def _check_parameters(self) -> None:
         criteria = ("gini", "entropy", "log_loss") if is_classifier(self) else ("squared_error",)
         rules = {"criterion": one_of(*criteria), **self._rules}
@@ -94,23 +170,58 @@ class Estimator(BaseEstimator):
         self._check_parameters()
         backend = choose_backend(self.backend, X)
         draft = copy.copy(self)
+        draft._seed = seed_of(self.random_state)
         with open_kernels(backend, self.n_jobs) as kernels:
-            train = draft._dataset(backend, X, y, weight, training=True)
-            draft._check_training(train)
-            yield draft, kernels, train
+            yield draft, kernels, draft._training_set(backend, X, y, weight)
         self.__dict__ = draft.__dict__
 
-    def _dataset(
-        self, backend: Backend, X: Any, y: Any, weight: Any, training: bool, suffix: str = ""
-    ) -> Dataset:
+    @cached_property
+    def _schema(self) -> Schema:
+        """`fit` sets it. A model pickled by 0.1 has none, and takes only numbers."""
+        names = getattr(self, "feature_names_in_", None)
+        return Schema(self.n_features_in_, None if names is None else tuple(names))
+
+    def _adopt(self, schema: Schema) -> None:
+        self._schema, self.n_features_in_ = schema, schema.width
+        self.__dict__.pop("feature_names_in_", None)
+        if schema.names is not None and all(isinstance(name, str) for name in schema.names):
+            self.feature_names_in_ = np.array(schema.names, object)
+
+    def _training_set(self, backend: Backend, X: Any, y: Any, weight: Any) -> Dataset:
+        table = open_table(X, "X")
+        targets, weight = self._answers(table, y, weight, "", training=True)
         with backend_of(X).activated():
-            features = check_features(X, f"X{suffix}", training=training)
-        validate_data(self, X, reset=training, skip_check_array=True)
+            schema, features = Schema.learn(table, self.categorical_features, weight)
+        train = make_dataset(backend, features, targets, weight)
+        self._check_training(train)
+        self._adopt(schema.fitted(train, self._class_count))
+        return self._schema.for_training(train, self._class_count)
+
+    def _encoded_set(self, backend: Backend, X: Any, y: Any, weight: Any, suffix: str) -> Dataset:
+        """Check more rows against the training set's columns and classes."""
+        table = open_table(X, f"X{suffix}")
+        with backend_of(X).activated():
+            features = self._schema.encode(table, type(self).__name__)
+        return make_dataset(backend, features, *self._answers(table, y, weight, suffix, False))
+
+    def _training_set_again(self, backend: Backend, X: Any, y: Any, weight: Any) -> Dataset:
+        train = self._encoded_set(backend, X, y, weight, "")
+        return self._schema.for_training(train, self._class_count)
+
+    def _held_out(self, backend: Backend, X: Any, y: Any, weight: Any, suffix: str) -> Dataset:
+        data = self._encoded_set(backend, X, y, weight, suffix)
+        return data._replace(X=self._schema.for_prediction(data.X))
+
+    def _answers(
+        self, table: Table, y: Any, weight: Any, suffix: str, training: bool
+    ) -> tuple[Array, Array | None]:
         with backend_of(y).activated():
-            targets = self._encode(y, f"y{suffix}", features.shape[0], training)
+            targets = self._targets(y, f"y{suffix}", table.shape[0], training)
         with backend_of(weight).activated():
-            weight = check_weight(weight, f"sample_weight{suffix}", features.shape[0])
-        return make_dataset(backend, features, targets, weight)
+            return targets, check_weight(weight, f"sample_weight{suffix}", table.shape[0])
+
+    def _encoded(self, X: Any) -> Array:
+        return self._schema.encode(open_table(X, "X"), type(self).__name__)
 
     def _serving_backend(self, X: Any) -> Backend:
         check_is_fitted(self)
@@ -126,8 +237,7 @@ class Estimator(BaseEstimator):
         """Yield kernels and the checked rows, which may be on another backend."""
         backend = self._serving_backend(X)
         with backend_of(X).activated():
-            features = check_features(X, "X", training=False)
-        validate_data(self, X, reset=False, skip_check_array=True)
+            features = self._schema.for_prediction(self._encoded(X))
         with open_kernels(backend, self.n_jobs) as kernels:
             yield kernels, features
 
@@ -156,7 +266,7 @@ class Regressor(RegressorMixin, Estimator):
     def _score(self, y: Any, predicted: Array, weight: Any) -> float:
         return _host_score(r2_score, y, predicted, weight)
 
-    def _encode(self, y: Any, name: str, rows: int, training: bool) -> Array:
+    def _targets(self, y: Any, name: str, rows: int, training: bool) -> Array:
         return check_target(y, name, rows)
 
     def _check_training(self, train: Dataset) -> None:
@@ -209,7 +319,7 @@ class Classifier(ClassifierMixin, Estimator):
         with home.activated():
             return home.xp.take(home.asarray(self.classes_), home.asarray(numbers))
 
-    def _encode(self, y: Any, name: str, rows: int, training: bool) -> Array:
+    def _targets(self, y: Any, name: str, rows: int, training: bool) -> Array:
         labels = check_labels(y, name, rows)
         if training:
             self.classes_ = find_classes(labels)

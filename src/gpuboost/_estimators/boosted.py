@@ -10,13 +10,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost._backend import Array, Backend
 from gpuboost._data.dataset import Dataset
+from gpuboost._data.limits import MAX_DEPTH
 from gpuboost._ensembles.boosting import BoostingSettings, boost
 from gpuboost._ensembles.metrics import METRICS
 from gpuboost._ensembles.monitor import Monitor
 from gpuboost._estimators.base import Estimator
-from gpuboost._estimators.parameters import Rule, integer, seed_of
+from gpuboost._estimators.parameters import Rule, integer
 from gpuboost._formulas.losses import Loss
+from gpuboost._io.blueprint import Blueprint, Finish
+from gpuboost._io.to_xgboost import to_xgboost
 from gpuboost._kernels.contract import Kernels
+from gpuboost._trees.forest import Forest
 from gpuboost._trees.newton import NewtonSettings
 
 
@@ -25,6 +29,7 @@ class Task(NamedTuple):
     loss: Loss
     objectives: tuple[str, ...]  # xgboost's names for the loss
     default_metric: str
+    finish: Finish
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -61,8 +66,7 @@ class BoostedTrees(Estimator):
 
         Parameters
         ----------
-        X : array or data frame of shape (n_samples, n_features)
-            Numbers. NaN is a missing value.
+        X : array, sparse matrix or table of shape (n_samples, n_features)
         y : array of shape (n_samples,)
         sample_weight : array of shape (n_samples,), optional
             Rows of weight 0 are dropped. Weights whose mean is below 0.25 are scaled to mean 1.
@@ -78,6 +82,11 @@ class BoostedTrees(Estimator):
             validation = draft._validation_sets(kernels.backend, eval_set, sample_weight_eval_set)
             draft._boost(kernels, train, validation, self.verbose if verbose is None else verbose)
         return self
+
+    def to_xgboost(self) -> Any:
+        """Return an ``xgboost.Booster`` with the same trees, in float32."""
+        check_is_fitted(self)
+        return to_xgboost(self._blueprint())
 
     def evals_result(self) -> dict[str, dict[str, list[float]]]:
         """Return each round's scores, as ``{"validation_0": {metric: scores}, ...}``."""
@@ -96,7 +105,7 @@ class BoostedTrees(Estimator):
 
     @property
     def _rules(self) -> Mapping[str, Rule]:
-        return {"max_depth": integer(0)}
+        return {"max_depth": integer(0, MAX_DEPTH)}
 
     @property
     def _task(self) -> Task:
@@ -104,6 +113,20 @@ class BoostedTrees(Estimator):
 
     def _outputs(self, kernels: Kernels, X: Array) -> Array:
         return self.forest_.margins(kernels, X)
+
+    def _blueprint(self) -> Blueprint:
+        return super()._blueprint()._replace(finish=self._task.finish)
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "history": self._history, "best": self._best}
+
+    @property
+    def _leaf_shape(self) -> tuple[int, bool]:
+        return self._class_count if self._task.finish == "softmax" else 1, False
+
+    def _restore_fit(self, forest: Forest, state: dict[str, Any]) -> None:
+        self.forest_, self._history, best = forest, dict(state["history"]), state["best"]
+        self._best = None if best is None else (int(best[0]), float(best[1]))
 
     def _with_marks(self, data: Dataset) -> Dataset:
         """Return a data set with a target for each output."""
@@ -133,7 +156,7 @@ class BoostedTrees(Estimator):
             )
         return [
             self._with_marks(
-                self._dataset(backend, X, y, weights[entry], False, f" of eval_set[{entry}]")
+                self._held_out(backend, X, y, weights[entry], f" of eval_set[{entry}]")
             )
             for entry, (X, y) in enumerate(pairs)
         ]
@@ -164,7 +187,7 @@ class BoostedTrees(Estimator):
             rounds=int(self.n_estimators),
             max_bin=int(self.max_bin),
             base_score=self.base_score,
-            seed=seed_of(self.random_state),
+            seed=self._seed,
             tree=NewtonSettings(*(getattr(self, field.name) for field in fields(NewtonSettings))),
         )
         patience = self.early_stopping_rounds

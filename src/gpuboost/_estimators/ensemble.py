@@ -15,19 +15,25 @@ from gpuboost._ensembles.committees import Committee, EstimatorCommittee, TreeCo
 from gpuboost._ensembles.learners import EstimatorLearner, Learner, TreeLearner, TreePlan
 from gpuboost._estimators.base import Estimator
 from gpuboost._estimators.grown import importances
+from gpuboost._estimators.saving import built, described
 from gpuboost._estimators.stump import DecisionStumpClassifier, DecisionStumpRegressor
 from gpuboost._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuboost._formulas.splits import BINS
+from gpuboost._io.blueprint import Blueprint
+from gpuboost._io.parts import checked_array
 from gpuboost._kernels.contract import Kernels
 from gpuboost._trees.forest import Forest
 
 # A subclass may fit in its own way, so it counts as any other estimator.
-_OWN_TREES = (
-    DecisionStumpClassifier,
-    DecisionStumpRegressor,
-    DecisionTreeClassifier,
-    DecisionTreeRegressor,
-)
+OWN_TREES = {
+    kind.__name__: kind
+    for kind in (
+        DecisionStumpClassifier,
+        DecisionStumpRegressor,
+        DecisionTreeClassifier,
+        DecisionTreeRegressor,
+    )
+}
 _DERIVED = ("estimators_", "_speakers")
 
 
@@ -41,7 +47,7 @@ class Ensemble(Estimator):
     _committee: Committee
 
     @property
-    def forest_(self) -> Forest:
+    def forest_(self) -> Forest:  # type: ignore[override]
         """The members as NumPy arrays, if they are gpuboost's stumps or trees."""
         check_is_fitted(self)
         if not isinstance(self._committee, TreeCommittee):
@@ -78,12 +84,36 @@ class Ensemble(Estimator):
         tags = super().__sklearn_tags__()
         template = self._template()
         if _is_estimator(template):
-            tags.input_tags.allow_nan = get_tags(template).input_tags.allow_nan
+            own = get_tags(template).input_tags
+            tags.input_tags.allow_nan, tags.input_tags.sparse = own.allow_nan, own.sparse
         return tags
 
     def _template(self) -> Any:
         """Return the unfitted estimator of which the members are clones."""
         raise NotImplementedError
+
+    def _blueprint(self) -> Blueprint:
+        if not isinstance(self._speakers, TreeCommittee):
+            raise ValueError("Only an ensemble of gpuboost's stumps or trees can be exported.")
+        return super()._blueprint()._replace(forest=self._speakers.forest)
+
+    def _state(self) -> dict[str, Any]:
+        if not isinstance(self._committee, TreeCommittee):
+            raise ValueError(
+                "Only an ensemble of gpuboost's stumps or trees has a model file. Use pickle."
+            )
+        return {
+            **super()._state(),
+            "member": described(self.estimator_),
+            "votes": self._votes_by_member,
+        }
+
+    def _restore_fit(self, forest: Forest, state: dict[str, Any]) -> None:
+        self._committee, self.estimator_ = TreeCommittee(forest), built(state["member"], OWN_TREES)
+        votes = state["votes"]
+        self._seat(
+            None if votes is None else checked_array(votes, "votes", np.float64, len(forest))
+        )
 
     def _seat(self, votes: np.ndarray | None) -> None:
         """Have the members vote with these weights, or else give their answers as they are."""
@@ -109,11 +139,13 @@ class Ensemble(Estimator):
         if not (_is_estimator(template) and get_tags(template).estimator_type == kind):
             raise ValueError(f"estimator must be a scikit-learn {kind}, got {template!r}.")
         self.estimator_ = clone(template)
-        if type(template) not in _OWN_TREES:
+        if type(template) not in OWN_TREES.values():
             if self.max_bin != BINS:
                 raise ValueError("max_bin needs an estimator that is gpuboost's stump or tree.")
             return EstimatorLearner(template, train, classes)
         template._check_parameters()
+        if template.categorical_features is not None:
+            raise ValueError("Pass categorical_features to the ensemble, not to its estimator.")
         return TreeLearner(kernels, train, self._class_count, self._member_plan(train), seed)
 
     def _member_plan(self, train: Dataset) -> TreePlan:
@@ -124,7 +156,8 @@ class Ensemble(Estimator):
         tree, features = copy.copy(self.estimator_), self._features(place)
         forest = self.forest_.part(place, place + 1)
         own_numbers = np.searchsorted(features, forest.feature).astype(np.int32)
-        tree.forest_, tree.n_features_in_ = replace(forest, feature=own_numbers), len(features)
+        tree.forest_ = replace(forest, feature=own_numbers)
+        tree._adopt(self._schema.select(features.tolist()))
         if self._class_count:
             tree.classes_ = self.classes_
         return tree

@@ -63,7 +63,11 @@ class _Forest(Averaged, TreeParameters):
 
     def _tree_parameters(self) -> dict[str, Any]:
         shared = {each.name: getattr(self, each.name) for each in fields(TreeParameters)}
-        return shared | {"splitter": self._splitter, "random_state": None}
+        return shared | {
+            "splitter": self._splitter,
+            "random_state": None,
+            "categorical_features": None,
+        }
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -13,11 +13,15 @@ from gpuboost._formulas.losses import LOGISTIC, SOFTMAX, SQUARED_ERROR
 from gpuboost._formulas.primitives import where
 from gpuboost._kernels.contract import Kernels
 
-_REGRESSION = Task("regression", SQUARED_ERROR, ("reg:squarederror",), "rmse")
-_BINARY = Task("binary", LOGISTIC, ("binary:logistic",), "logloss")
+_REGRESSION = Task("regression", SQUARED_ERROR, ("reg:squarederror",), "rmse", "sum")
+_BINARY = Task("binary", LOGISTIC, ("binary:logistic",), "logloss", "sigmoid")
 # xgboost's classifier also takes its default, binary:logistic, to mean softmax for many classes.
 _MULTICLASS = Task(
-    "multiclass", SOFTMAX, ("multi:softprob", "multi:softmax", "binary:logistic"), "mlogloss"
+    "multiclass",
+    SOFTMAX,
+    ("multi:softprob", "multi:softmax", "binary:logistic"),
+    "mlogloss",
+    "softmax",
 )
 
 _PARAMETERS = """n_estimators : int, default=100

@@ -1,14 +1,14 @@
 """What each estimator parameter may be, in one table."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuboost._backend import BACKENDS
-from gpuboost._data.targets import MAX_WEIGHT
+from gpuboost._data.limits import MAX_DEPTH, MAX_WEIGHT
 from gpuboost._formulas.random import DRAWS
 from gpuboost._formulas.splits import BINS
 
@@ -67,7 +67,7 @@ CLASS_WEIGHTS = Rule("a dict from labels to positive numbers", _is_class_weights
 _RULES = {
     "n_estimators": integer(1),
     "learning_rate": _positive(1e6),
-    "max_depth": integer(1).or_none(),
+    "max_depth": integer(1, MAX_DEPTH).or_none(),
     "max_leaf_nodes": integer(2).or_none(),
     "min_samples_split": count_or_share(2),
     "min_samples_leaf": count_or_share(1),
@@ -98,6 +98,10 @@ _RULES = {
     "objective": Rule("a name", lambda x: isinstance(x, str)).or_none(),
     "eval_metric": Rule("a name or a list of names", _is_names).or_none(),
     "early_stopping_rounds": integer(1).or_none(),
+    "categorical_features": Rule(
+        "a list of positions, names or flags",
+        lambda x: isinstance(x, Collection) and not isinstance(x, str | bytes | Mapping),
+    ).or_none(),
     "n_jobs": Rule("an integer other than 0", lambda x: _is(x, Integral) and x != 0).or_none(),
     "random_state": Rule(
         f"{_SEED.description} or a NumPy random generator",

@@ -21,6 +21,8 @@ _ATTRIBUTES = """feature_ : int
     threshold_ : float
         A row goes left if its value is at most this. It is infinite if the split parts present
         from missing values, or if there is no split.
+    left_categories_ : list or None
+        In place of a threshold, if the feature is categorical: the levels that go left.
     missing_left_ : bool
     left_value_, right_value_
         What each side predicts.
@@ -38,6 +40,14 @@ class Stump(SingleTree):
     @property
     def threshold_(self) -> float:
         return float(self.forest_.threshold[0])
+
+    @property
+    def left_categories_(self) -> list[Any] | None:
+        column = self._schema.columns.get(self.feature_)
+        if column is None or not column.levels or not self.forest_.left[0]:
+            return None
+        goes_right = self.forest_.levels_sent_right(0, column)
+        return [level for level, right in zip(column.levels, goes_right, strict=True) if not right]
 
     @property
     def missing_left_(self) -> bool:
@@ -58,10 +68,8 @@ class Stump(SingleTree):
         return TreePlan(ImpuritySettings(CRITERIA[self.criterion], max_depth=1), BINS)
 
     def _train(self, kernels: Kernels, train: Dataset) -> None:
-        target = train.targets[0, :]
-        weight = kernels.backend.xp.ones_like(target) if train.weight is None else train.weight
         criterion = CRITERIA[self.criterion]
-        self.forest_ = exact_stump(kernels, train.X, target, weight, self._class_count, criterion)
+        self.forest_ = exact_stump(kernels, train, self._class_count, criterion)
 
 
 @documented(attributes=_ATTRIBUTES)

@@ -13,7 +13,6 @@ from gpuboost._ensembles.learners import Lesson, TreeLearner, TreePlan
 from gpuboost._ensembles.sampling import member_key
 from gpuboost._estimators.base import Classifier, Estimator, Regressor, documented
 from gpuboost._estimators.grown import CRITERIA, TREE_PARAMETERS, TreeParameters, importances
-from gpuboost._estimators.parameters import seed_of
 from gpuboost._kernels.contract import Kernels
 from gpuboost._trees.forest import Forest
 from gpuboost._trees.impurity import ImpuritySettings
@@ -61,10 +60,10 @@ class DecisionTree(SingleTree, TreeParameters):
     splitter: str = "best"
 
     def _train(self, kernels: Kernels, train: Dataset) -> None:
-        seed, plan = seed_of(self.random_state), self._plan(getattr(self, "classes_", None))
+        seed, plan = self._seed, self._plan(getattr(self, "classes_", None))
         learner = TreeLearner(kernels, train, self._class_count, plan, seed)
         tree = learner.fit(kernels, Lesson(member_key(seed, 0), None, train.weight))
-        self.forest_ = learner.committee([tree]).forest
+        self.forest_ = learner.committee(kernels, [tree]).forest
 
     def _plan(self, classes: np.ndarray | None) -> TreePlan:
         shape = {field.name: getattr(self, field.name) for field in fields(ImpuritySettings)}

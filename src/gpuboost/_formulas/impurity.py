@@ -34,7 +34,7 @@ _LOWEST_EXPONENT = float(LOWEST_PEAK_EXPONENT)
 _GAIN_BITS = 20
 _FEATURE_BITS = 23
 _THRESHOLD_BITS = 9
-MAX_FEATURES = (1 << _FEATURE_BITS) - 1
+CODED_FEATURES = (1 << _FEATURE_BITS) - 1
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def split_code(gain: Value, feature: Value, last_left_bin: Value, missing_left: 
     exponent = maximum(floor_log2(gain), _LOWEST_EXPONENT)
     digits = to_integer(nearest_whole(gain * power_of_two(_GAIN_BITS - exponent)))
     rank = ((to_integer(exponent) - LOWEST_EXPONENT) << _GAIN_BITS) + digits
-    place = (rank << _FEATURE_BITS) + (MAX_FEATURES - feature)
+    place = (rank << _FEATURE_BITS) + (CODED_FEATURES - feature)
     return (place << _THRESHOLD_BITS) + 2 * last_left_bin + missing_left
 
 
@@ -151,7 +151,7 @@ def coded_gain(code: Value) -> Value:
 
 
 def coded_feature(code: Value) -> Value:
-    return MAX_FEATURES - ((code >> _THRESHOLD_BITS) & MAX_FEATURES)
+    return CODED_FEATURES - ((code >> _THRESHOLD_BITS) & CODED_FEATURES)
 
 
 def coded_threshold(code: Value) -> Value:

@@ -12,10 +12,15 @@ MISSING_BIN = BINS - 1
 LAST_BIN = MISSING_BIN - 1
 """A split after this bin parts the present values from the missing ones."""
 
+BY_CATEGORY = -1
+"""In place of a last left bin, this says that the split has a set of the bins that go right."""
+SET_BYTES = BINS // 8
+
 TIE_FACTOR = 1.0 - 2.0**-20
 """Gains this close to the best are ties, so that rounding does not decide between equal splits."""
 # A gain is a difference of scores. One this small beside the parent's score is cancellation.
 _NOISE = 2.0**-44
+_ABOVE_ANY_KEY = 1e300
 
 
 def _shrunk(gradient: Value, l1: Value) -> Value:
@@ -78,3 +83,24 @@ def leaf_value(
 def goes_right(bin: Value, last_left_bin: Value, missing_left: Value) -> Value:
     """Route a row. Adding ``missing_left`` wraps the missing bin round to below all others."""
     return ((bin + missing_left) & MISSING_BIN) > ((last_left_bin + missing_left) & MISSING_BIN)
+
+
+def category_key(total: Value, weight: Value, l2: Value) -> Value:
+    """Categories are cut in the order of this mean, with the absent ones last."""
+    return where(weight > 0.0, total / maximum(weight + l2, 1.0), _ABOVE_ANY_KEY)
+
+
+def comes_before(key: Value, bin: Value, other_key: Value, other_bin: Value) -> Value:
+    return (key < other_key) | ((key == other_key) & (bin < other_bin))
+
+
+def category_goes_right(
+    is_present: Value, rank: Value, last_left: Value, missing_left: Value
+) -> Value:
+    """A category that the node has not seen goes with the missing values."""
+    return where(is_present, rank > last_left, missing_left == 0)
+
+
+def is_in_set(set_byte: Value, bin: Value) -> Value:
+    """``set_byte`` is the set's byte number ``bin >> 3``."""
+    return ((set_byte >> (bin & 7)) & 1) == 1

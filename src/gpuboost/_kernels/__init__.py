@@ -32,5 +32,16 @@ def _create(backend: Backend, n_jobs: int | None) -> Kernels:
 @contextmanager
 def open_kernels(backend: Backend, n_jobs: int | None) -> Iterator[Kernels]:
     """Provide kernels for one call. Their threads end with the ``with`` block."""
-    with backend.activated(), closing(_create(backend, n_jobs)) as kernels:
-        yield kernels
+    try:
+        with backend.activated(), closing(_create(backend, n_jobs)) as kernels:
+            yield kernels
+    except MemoryError as error:
+        if type(error).__name__ != "OutOfMemoryError":
+            raise
+        # CuPy's error pickles as the bytes asked for, and those already held.
+        asked, held = (int(size) / 1e6 for size in error.__reduce__()[1][:2])
+        raise MemoryError(
+            f"The GPU ran out of memory. This call needs at least {asked + held:,.0f} MB: "
+            f"{held:,.0f} MB in use and {asked:,.0f} MB more. Use fewer rows or columns, or "
+            'backend="numpy".'
+        ) from error

@@ -44,7 +44,7 @@ class Kernels(ABC):
 
     @abstractmethod
     def interleave(self, columns: Columns) -> Array:
-        """Return the ``blocks`` of a `Workspace`, with zeros past the last feature."""
+        """Return the ``blocks`` of dense columns, with zeros past the last feature."""
 
     @abstractmethod
     def apply(self, formula: Callable[[Array], Array], values: Array) -> Array:
@@ -75,7 +75,8 @@ class Kernels(ABC):
         """Record each node's best split, and mark the node if that pays.
 
         Ties go to the lowest feature, then the lowest bin, then to missing values on the right.
-        A kernel set may leave histograms in any form that it can subtract from at the next level.
+        Categories are cut in the order of their `category_key`. A kernel set may leave histograms
+        in any form that it can subtract from at the next level.
         """
 
     @abstractmethod
@@ -113,6 +114,10 @@ class Kernels(ABC):
         The first value adds to ``first_output``, and each later one to the next output, in a
         cycle. A leaf holds one value, or one for every output, and then ``first_output`` is 0.
         """
+
+    def stores_histograms(self, columns: Columns) -> bool:
+        """If not, `find_splits` sums as it goes, takes no subtraction, and needs no other step."""
+        return True
 
     def repeatable(self, steps: Callable[[], None]) -> Callable[[], None]:
         """Return a cheaper way to run ``steps`` many times.

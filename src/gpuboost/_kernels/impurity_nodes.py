@@ -3,7 +3,14 @@
 from gpuboost._formulas.elementary import maximum
 from gpuboost._formulas.impurity import coded_feature, coded_gain, coded_threshold, real_decrease
 from gpuboost._formulas.primitives import to_float, to_integer
-from gpuboost._formulas.random import FOR_NODE_FEATURES, FOR_THRESHOLDS, draw, draw_below, shuffle
+from gpuboost._formulas.random import (
+    FOR_CATEGORIES,
+    FOR_NODE_FEATURES,
+    FOR_THRESHOLDS,
+    draw,
+    draw_below,
+    shuffle,
+)
 from gpuboost._formulas.splits import LAST_BIN, MISSING_BIN
 from gpuboost._kernels.nodes import clear_split, mark_split, row_count
 from gpuboost._kernels.records import Growth, Limits, Sample, Trees
@@ -41,6 +48,11 @@ def feature_place(limits: Limits, key: int, turn: int) -> int:
     if limits.node_features == limits.tree_features:
         return turn
     return to_integer(shuffle(key, turn, limits.tree_features))
+
+
+def random_category_key(sample: Sample, node: int, feature: int, category: int) -> float:
+    key = draw(draw(draw(sample.key[0], FOR_CATEGORIES), node), feature)
+    return to_float(draw(key, category))
 
 
 def random_bin(sample: Sample, node: int, feature: int, lowest: int, highest: int) -> int:

@@ -20,13 +20,13 @@ from gpuboost._kernels.records import (
 )
 
 
-def reset_tree(gradients: Gradients, growth: Growth) -> None:
+def reset_tree(gradients: Gradients, tree: Trees, growth: Growth) -> None:
     gradients.peaks[GRADIENT] = LOWEST_PEAK_EXPONENT
     gradients.peaks[HESSIAN] = LOWEST_PEAK_EXPONENT
     gradients.totals[GRADIENT] = 0
     gradients.totals[HESSIAN] = 0
     gradients.totals[SAMPLED_ROWS] = 0
-    plant_root(growth, 0)
+    plant_root(tree, growth, 0)
     gradients.gradient[0] = 0
     gradients.hessian[0] = 0
 

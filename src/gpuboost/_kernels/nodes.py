@@ -1,11 +1,11 @@
 """Bookkeeping on single nodes of any tree, shared by all kernel sets."""
 
 from gpuboost._formulas.primitives import to_integer
-from gpuboost._formulas.splits import goes_right
-from gpuboost._kernels.records import Columns, Growth, Trees
+from gpuboost._kernels.records import Growth, Trees
 
 
-def plant_root(growth: Growth, rows: int) -> None:
+def plant_root(tree: Trees, growth: Growth, rows: int) -> None:
+    clear_split(tree, growth, 0)
     growth.depth[0] = 0
     growth.level_starts[0] = 0
     growth.level_starts[1] = 1
@@ -57,12 +57,3 @@ def close_level(tree: Trees, growth: Growth, nodes: int) -> None:
     growth.depth[0] += 1
     growth.level_starts[int(growth.depth[0]) + 1] = nodes
     tree.roots[1] = nodes
-
-
-def find_leaf(columns: Columns, trees: Trees, root: int, node: int, row: int) -> int:
-    """Walk a row down from ``node``. Nodes are counted from the start of ``trees``."""
-    while trees.left[node] != 0:
-        bin = columns.bins[trees.feature[node] * columns.stride + row]
-        right = goes_right(bin, trees.last_left_bin[node], trees.missing_left[node])
-        node = root + trees.left[node] + to_integer(right)
-    return node

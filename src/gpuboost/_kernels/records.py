@@ -41,17 +41,45 @@ class Edges(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """Binned data, feature by feature."""
+    """Binned data, feature by feature. Where ``is_sparse``, only stored entries have a bin."""
 
-    bins: Array  # uint8 [feature, stride]; cells past ``rows`` hold any value
+    bins: Array  # uint8 [feature, stride], where cells past ``rows`` hold any value; or [entry]
     bin_counts: Array  # as in `Edges`
     stride: int
     rows: int
     features: int
+    is_category: Array  # int32 [feature]: 1 if its bins have no order; read only by searches
+    is_sparse: bool
+    entry_starts: Array  # int32 [feature + 1]
+    entry_rows: Array  # int32 [entry], ascending within a feature
+    zero_bins: Array  # int32 [feature]: the bin of the rows that have no entry
+
+    @classmethod
+    def dense(cls, bins: Array, edges: Edges, stride: int, rows: int) -> "Columns":
+        unread = edges.sources
+        shape = (stride, rows, edges.features)
+        return cls(bins, edges.bin_counts, *shape, unread, False, unread, unread, unread)
+
+    def column(self, feature: int) -> Array:
+        """Return one feature's bins as uint8 [row]."""
+        if not self.is_sparse:
+            return self.bins[feature * self.stride : feature * self.stride + self.rows]
+        backend = backend_of(self.bins)
+        xp, first, stop = backend.xp, *(int(self.entry_starts[feature + at]) for at in (0, 1))
+        zeros = backend.zeros(self.rows, xp.uint8) + int(self.zero_bins[feature])
+        if first == stop:
+            return zeros
+        rows = xp.astype(backend.arange(self.rows), xp.int32)
+        entries = xp.minimum(first + xp.searchsorted(self.entry_rows[first:stop], rows), stop - 1)
+        return xp.where(
+            xp.take(self.entry_rows, entries) == rows, xp.take(self.bins, entries), zeros
+        )
 
     def matrix(self) -> Array:
-        """Return the bins as [feature, row]."""
+        """Return all the bins as [feature, row]."""
         xp = backend_of(self.bins).xp
+        if self.is_sparse:
+            return xp.stack([self.column(feature) for feature in range(self.features)])
         return xp.reshape(self.bins, (self.features, self.stride))[:, : self.rows]
 
 
@@ -103,12 +131,13 @@ class Trees(NamedTuple):
 
     roots: Array  # int32 [tree + 1]: each tree's first node, and the end of the last tree
     feature: Array  # int32 [node]
-    last_left_bin: Array  # int32 [node]
+    last_left_bin: Array  # int32 [node], or `BY_CATEGORY`
     missing_left: Array  # int32 [node]: 0 or 1
     left: Array  # int32 [node]: counted from the root, and 0 at a leaf; right is left + 1
     value: Array  # float64 [node, width]
     total: int
     width: int = 1
+    sets: Array = np.zeros(0, np.uint8)  # [node, SET_BYTES], read only at splits `BY_CATEGORY`
 
 
 class Growth(NamedTuple):
@@ -142,7 +171,7 @@ class Workspace(NamedTuple):
     """Everything that the search for a Newton step reads and writes."""
 
     columns: Columns
-    blocks: Array  # uint8 [feature block, row, BLOCK_FEATURES]: the same bins, row by row
+    blocks: Array  # uint8 [feature block, row, BLOCK_FEATURES]: the same bins, if dense, row by row
     rules: Rules
     gradients: Gradients
     tree: Trees

@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost._backend import Array, Backend, backend_of
+from gpuboost._backend import Array, Backend, backend_of, is_sparse
+from gpuboost._data.binning import bin_matrix
+from gpuboost._data.edges import level_edges
 from gpuboost._data.features import row_chunks
+from gpuboost._data.limits import MAX_NODES, require_at_most
+from gpuboost._data.schema import Column
 from gpuboost._formulas.primitives import to_integer
-from gpuboost._formulas.splits import BINS, LAST_BIN
+from gpuboost._formulas.splits import BINS, BY_CATEGORY, LAST_BIN
 from gpuboost._kernels.contract import Kernels
 from gpuboost._kernels.records import Columns, Edges, Trees, upload
 
@@ -25,6 +29,7 @@ class GrownTree(NamedTuple):
     value: np.ndarray  # [node, width]
     gain: np.ndarray
     cover: np.ndarray
+    sets: np.ndarray  # [node, SET_BYTES], or [node, 0] if no feature is categorical
 
 
 class _Run(NamedTuple):
@@ -47,29 +52,54 @@ class Forest:
     intercept: np.ndarray  # float64 [output]
     roots: np.ndarray  # int32 [tree + 1]: each tree's first node, and the end of the last tree
     feature: np.ndarray  # int32 [node]
-    threshold: np.ndarray  # float64 [node]; infinite at a leaf
+    threshold: np.ndarray  # float64 [node]; infinite at a leaf, and NaN at a split by a set
     missing_left: np.ndarray  # int32 [node]
     left: np.ndarray  # int32 [node]: counted from the root, and 0 at a leaf; right is left + 1
     value: np.ndarray  # float64 [node] or [node, output]: what the node adds if it is a leaf
     gain: np.ndarray  # float64 [node]
     cover: np.ndarray  # float64 [node]: the sum of its rows' hessians or weights
+    sets: np.ndarray  # uint8 [node, SET_BYTES or 0]: a bit, lowest first, for each code sent right
 
     @classmethod
-    def of(cls, intercept: np.ndarray, trees: Sequence[GrownTree], edges: np.ndarray) -> "Forest":
-        feature, bins, missing_left, left, value, gain, cover = map(
-            np.concatenate, zip(*trees, strict=True)
-        )
-        roots = np.cumsum([0, *(len(tree.left) for tree in trees)], dtype=np.int32)
-        # The last edge is infinite.
-        threshold = edges.take(feature * np.int64(BINS) + bins + (left == 0) * (BINS - 1))
+    def of(
+        cls, kernels: Kernels, intercept: np.ndarray, trees: Sequence[GrownTree], edges: np.ndarray
+    ) -> "Forest":
+        roots = np.cumsum([0, *(len(tree.left) for tree in trees)])
+        require_at_most(MAX_NODES, int(roots[-1]), "The model", "nodes")
+        by_field = [*zip(*trees, strict=True)]
+
+        def join(place: int) -> np.ndarray:
+            if GrownTree._fields[place] == "last_left_bin":
+                return np.concatenate([_thresholds(tree, edges) for tree in trees])
+            return np.concatenate(by_field[place])
+
+        places = range(len(by_field))
+        joined = kernels.map(join, places) if roots[-1] > kernels.chunk_cells else map(join, places)
+        feature, threshold, missing_left, left, value, *rest = joined
         value = value[:, 0] if value.shape[1] == 1 else value
-        return cls(intercept, roots, feature, threshold, missing_left, left, value, gain, cover)
+        return cls(
+            intercept, roots.astype(np.int32), feature, threshold, missing_left, left, value, *rest
+        )
 
     def __len__(self) -> int:
         return len(self.roots) - 1
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A forest pickled by 0.1 has no sets."""
+        self.__dict__.update({"sets": np.zeros((len(state["left"]), 0), np.uint8), **state})
+
+    def prepare(self) -> None:
+        """Do now what would otherwise slow the first prediction."""
+        self.runs  # noqa: B018
+
+    def levels_sent_right(self, node: int, column: Column) -> np.ndarray:
+        """Return a flag for each level of the categorical column on which a node splits."""
+        if column.scores is not None:
+            return column.scores.astype(np.float64) > self.threshold[node]
+        return np.unpackbits(self.sets[node], count=len(column.levels), bitorder="little") == 1
 
     def part(self, first: int, stop: int) -> "Forest":
         """Return a view of these trees."""
@@ -78,6 +108,7 @@ class Forest:
         return Forest(self.intercept, roots - roots[0], *nodes)
 
     def joined(self, later: "Forest") -> "Forest":
+        require_at_most(MAX_NODES, len(self.left) + len(later.left), "The model", "nodes")
         roots = np.concatenate([self.roots[:-1], later.roots + self.roots[-1]])
         pairs = zip(self._node_fields, later._node_fields, strict=True)
         return Forest(self.intercept, roots, *map(np.concatenate, pairs))
@@ -100,7 +131,7 @@ class Forest:
             margins = constant_margins(backend, self.intercept, rows.shape[0])
             for first_tree, edges, trees in runs:
                 first_output = first_tree * trees.width % outputs
-                kernels.add_trees(kernels.bin_columns(rows, edges), trees, margins, first_output)
+                kernels.add_trees(bin_matrix(kernels, rows, edges), trees, margins, first_output)
             chunks.append(margins)
         return chunks[0] if len(chunks) == 1 else backend.xp.concat(chunks, axis=1)
 
@@ -114,7 +145,7 @@ class Forest:
         backend = kernels.backend
         for run in self.runs:
             edges, trees = self._upload(backend, run)
-            chunks = [kernels.bin_columns(rows, edges) for rows in self._chunks(kernels, X)]
+            chunks = [bin_matrix(kernels, rows, edges) for rows in self._chunks(kernels, X)]
             for tree in range(trees.total):
                 one = trees._replace(roots=trees.roots[tree : tree + 2], total=1)
                 yield backend.xp.concat(
@@ -129,14 +160,16 @@ class Forest:
         # Only the features in use are binned, but all of them are moved.
         is_here = backend_of(X).name == kernels.backend.name
         width = max(run.edges.features for run in self.runs) if is_here else X.shape[1]
-        for _, rows in row_chunks(X, kernels.binning_cells // width):
+        for _, rows in row_chunks(
+            X, X.shape[0] if is_sparse(X) else kernels.binning_cells // width
+        ):
             yield kernels.backend.asarray(rows)
 
     def _upload(self, backend: Backend, run: _Run) -> tuple[Edges, Trees]:
         first = self.roots[run.first_tree]
         value = self.value[first : first + len(run.trees.left)].ravel()
         trees = run.trees._replace(value=value, width=self.value.size // len(self.value))
-        return upload(backend, run.edges), upload(backend, trees)
+        return run.edges, upload(backend, trees)
 
     @cached_property
     def runs(self) -> list[_Run]:
@@ -144,12 +177,21 @@ class Forest:
         binned = _bin_thresholds(self)
         if binned is not None:
             return [_Run(0, *binned)]
+        if len(self) == 1:
+            raise ValueError(f"A tree has more than {LAST_BIN} thresholds on one feature.")
         half = len(self) // 2
         later = [
             run._replace(first_tree=run.first_tree + half)
             for run in self.part(half, len(self)).runs
         ]
         return self.part(0, half).runs + later
+
+
+def _thresholds(tree: GrownTree, edges: np.ndarray) -> np.ndarray:
+    # The last edge is infinite.
+    thresholds = edges[tree.feature, tree.last_left_bin + (tree.left == 0) * (BINS - 1)]
+    thresholds[tree.last_left_bin == BY_CATEGORY] = np.nan
+    return thresholds
 
 
 def _bin_thresholds(forest: Forest) -> tuple[Edges, Trees] | None:
@@ -164,14 +206,18 @@ def _bin_thresholds(forest: Forest) -> tuple[Edges, Trees] | None:
     edges = np.full((len(sources), BINS), np.inf)
     feature, bins = np.zeros((2, len(forest.left)), np.int32)
     for place, nodes in enumerate(np.split(splits, np.cumsum(counts[sources])[:-1])):
+        feature[nodes] = place
+        if np.isnan(forest.threshold[nodes[0]]):
+            edges[place], bins[nodes] = level_edges(LAST_BIN), BY_CATEGORY
+            continue
         thresholds, ranks = np.unique(forest.threshold[nodes], return_inverse=True)
         finite = np.count_nonzero(thresholds < np.inf)
         if finite > LAST_BIN:
             return None
         edges[place, :finite] = thresholds[:finite]
-        feature[nodes], bins[nodes] = place, np.where(ranks < finite, ranks, LAST_BIN)
+        bins[nodes] = np.where(ranks < finite, ranks, LAST_BIN)
     trees = Trees(forest.roots, feature, bins, forest.missing_left, forest.left, None, len(forest))
-    return Edges.of(edges, sources), trees
+    return Edges.of(edges, sources), trees._replace(sets=forest.sets.ravel())
 
 
 def leaf_values(kernels: Kernels, tree: Trees, columns: Columns) -> Array:

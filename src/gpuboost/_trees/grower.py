@@ -4,7 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
+import numpy as np
+
 from gpuboost._backend import to_host
+from gpuboost._formulas.splits import BY_CATEGORY, SET_BYTES
 from gpuboost._kernels.contract import Kernels
 from gpuboost._kernels.records import Columns, Growth, Trees
 from gpuboost._trees.forest import GrownTree
@@ -42,7 +45,9 @@ class Grower:
         self.nodes = nodes = 2 * self.most_leaves(self.max_depth)
         self._splits = backend.zeros((4, nodes), xp.int32)
         splits, value = xp.unstack(self._splits), backend.empty(nodes * width, xp.float64)
-        self.tree = Trees._make([backend.zeros(2, xp.int32), *splits, value, 1, width])
+        self._set_bytes = SET_BYTES if xp.any(columns.is_category == 1) else 0
+        sets = backend.zeros(nodes * self._set_bytes, xp.uint8)
+        self.tree = Trees._make([backend.zeros(2, xp.int32), *splits, value, 1, width, sets])
         self.growth = Growth(
             depth=backend.zeros(1, xp.int32),
             level_starts=backend.zeros(self.max_depth + 2, xp.int32),
@@ -82,11 +87,15 @@ class Grower:
         return range(*to_host(self.growth.level_starts[depth : depth + 2]).tolist())
 
     def fetch(self) -> GrownTree:
-        """Copy the last tree to the host, in three transfers."""
+        """Copy the last tree to the host."""
         xp, nodes = self.kernels.backend.xp, int(to_host(self.tree.roots)[1])
         parts = (self.growth.gain, self.growth.cover)
         floats = [*(part[:nodes] for part in parts), self.tree.value[: nodes * self.tree.width]]
         host = to_host(xp.concat(floats))
         splits = to_host(self._splits[:, :nodes]).copy()
         value = host[2 * nodes :].reshape(nodes, -1)
-        return GrownTree._make([*splits, value, host[:nodes], host[nodes : 2 * nodes]])
+        sets = np.zeros((nodes, 0), np.uint8)
+        if self._set_bytes:
+            sets = to_host(self.tree.sets[: nodes * SET_BYTES]).reshape(nodes, SET_BYTES)
+            sets = sets * (splits[1] == BY_CATEGORY)[:, None]
+        return GrownTree._make([*splits, value, host[:nodes], host[nodes : 2 * nodes], sets])

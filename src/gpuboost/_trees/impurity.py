@@ -103,7 +103,7 @@ class ImpuritySearch:
             sample.features[...] = backend.asarray(features.astype(np.int32))
         (rows,) = backend.xp.nonzero(weight > 0)
         growth.row_order[: rows.shape[0]] = backend.xp.astype(rows, backend.xp.int32)
-        plant_root(growth, rows.shape[0])
+        plant_root(self._work.tree, growth, rows.shape[0])
         self._weigh_root()
         self._grower.grow(self)
         tree, leaves = self._grower.fetch(), self._settings.max_leaf_nodes

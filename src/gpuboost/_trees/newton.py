@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from gpuboost._data.binning import blocks_of
 from gpuboost._formulas.fixed_point import PEAK_BITS
 from gpuboost._formulas.losses import Loss
 from gpuboost._formulas.random import DRAWS
@@ -66,10 +67,10 @@ class NewtonSearch:
     def __init__(self, kernels: Kernels, columns: Columns, settings: NewtonSettings) -> None:
         self._kernels = kernels
         self.grower = grower = Grower(kernels, columns, settings.max_depth)
-        self._slots = max(
-            kernels.histogram_bytes // (columns.features * FEATURE_CELLS * _CELL_BYTES), 1
-        )
-        rules, blocks = settings.rules(columns.rows, columns.features), kernels.interleave(columns)
+        self._stores = kernels.stores_histograms(columns)
+        slot_cells = columns.features * (FEATURE_CELLS if self._stores else 1)
+        self._slots = max(kernels.histogram_bytes // (slot_cells * _CELL_BYTES), 1)
+        rules, blocks = settings.rules(columns.rows, columns.features), blocks_of(kernels, columns)
         self.work = Workspace(columns, blocks, rules, self._allocate(), grower.tree, grower.growth)
 
     def grow(self, loss: Loss, targets: Targets) -> None:
@@ -90,7 +91,8 @@ class NewtonSearch:
 
     def find_splits(self, depth: int) -> None:
         for batch in self._batches(depth):
-            self._kernels.build_histograms(self.work, batch)
+            if self._stores:
+                self._kernels.build_histograms(self.work, batch)
             self._kernels.find_splits(self.work, batch)
 
     def value_children(self) -> None:
@@ -105,10 +107,14 @@ class NewtonSearch:
     def _batches(self, depth: int) -> list[Batch]:
         """Take the level whole while every leaf can keep its histogram, and in pieces after."""
         if self._surely_fits(depth):
-            return [Batch(depth, 0, self.grower.most_leaves(depth), subtract=min(depth, 1))]
+            return [
+                Batch(
+                    depth, 0, self.grower.most_leaves(depth), subtract=min(depth, 1) * self._stores
+                )
+            ]
         level = self.grower.level(depth)
         if (level.stop + 1) // 2 <= self._slots:
-            return [Batch(depth, 0, len(level), subtract=1)]
+            return [Batch(depth, 0, len(level), subtract=int(self._stores))]
         offsets = range(0, len(level), self._slots)
         return [Batch(depth, offset, self._slots, subtract=0) for offset in offsets]
 
@@ -127,7 +133,9 @@ class NewtonSearch:
                 for name in ("gradient", "hessian", "left_gradient", "left_hessian")
             },
             slot=backend.zeros(grower.nodes, xp.int32),
-            histograms=backend.empty(slots * columns.features * FEATURE_CELLS, xp.int64),
+            histograms=backend.empty(
+                slots * columns.features * FEATURE_CELLS * self._stores, xp.int64
+            ),
             feature_gains=backend.empty(slots * columns.features, xp.float64),
             rows=columns.rows,
         )

@@ -27,7 +27,7 @@ def keep_splits(tree: GrownTree, splits: np.ndarray) -> GrownTree:
     is_split[splits] = True
     is_kept[0] = is_kept[tree.left[splits]] = is_kept[tree.left[splits] + 1] = True
     left = (np.cumsum(is_kept, dtype=np.int32) - 1)[tree.left]
-    tree = tree._replace(left=left)
+    tree = tree._replace(left=left, sets=tree.sets * is_split[:, None])
     cleared = {
         name: getattr(tree, name) * is_split
         for name in ("feature", "last_left_bin", "missing_left", "left", "gain")

@@ -20,6 +20,7 @@ from gpuboost._kernels.cpu import (
     partition,
     sampling,
     search,
+    sparse,
     splits,
     traversal,
     weighing,
@@ -59,10 +60,6 @@ def _address(array: np.ndarray) -> int:
 def _aligned_bytes(size: int, allocate: Callable[..., np.ndarray]) -> np.ndarray:
     memory = allocate(size + CACHE_LINE, np.uint8)
     return memory[-_address(memory) % CACHE_LINE :][:size]
-
-
-def _matrix(X: np.ndarray) -> Matrix:
-    return Matrix.of(X if X.flags.aligned else X.copy())
 
 
 def _round_down(edges: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -125,7 +122,7 @@ class CpuKernels(CompiledKernels[_Launch]):
     def gather_columns(self, X: Array, rows: Array, features: Array) -> Array:
         out = np.empty((len(features), len(rows)))
         # One task, because `map` supplies the threads.
-        arguments = (_matrix(X), rows, len(rows), features, len(features), out)
+        arguments = (Matrix.of(X), rows, len(rows), features, len(features), out)
         self._launch(binning.gather_columns, 0, *arguments)
         return out
 
@@ -133,13 +130,13 @@ class CpuKernels(CompiledKernels[_Launch]):
         # The odd cache line keeps a tile's columns out of each other's cache sets.
         stride = pieces(len(X), traversal.STEP_ROWS) * traversal.STEP_ROWS + CACHE_LINE
         bins = _aligned_bytes(edges.features * stride, np.empty)
-        columns = Columns(bins, edges.bin_counts, stride, len(X), edges.features)
+        columns = Columns.dense(bins, edges, stride, len(X))
         # The kernel compares in one dtype, so convert whichever side is smaller.
         if len(X) < BINS:
             X = X.astype(np.float64, copy=False)
         else:
             edges = edges._replace(values=_round_down(edges.values, X.dtype))
-        self._launch(binning.bin_columns, 4 * len(X) * edges.features, _matrix(X), edges, columns)
+        self._launch(binning.bin_columns, 4 * len(X) * edges.features, Matrix.of(X), edges, columns)
         return columns
 
     def interleave(self, columns: Columns) -> Array:
@@ -157,7 +154,7 @@ class CpuKernels(CompiledKernels[_Launch]):
         self._launch(gradients.softmax, 4 * margins.size, margins, *margins.shape, probabilities)
 
     def measure_gradients(self, work: Workspace, loss: Loss, targets: Targets) -> None:
-        self._launch(gradients.start_tree, 0, work.gradients, work.growth)
+        self._launch(gradients.start_tree, 0, work.gradients, work.tree, work.growth)
         kernel = gradients.measure_gradients(loss.gradient, loss.hessian)
         self._launch(kernel, 4 * work.columns.rows, targets, work.gradients)
 
@@ -177,10 +174,27 @@ class CpuKernels(CompiledKernels[_Launch]):
         self._launch(histograms.add_spares, cells, self._spares, work.gradients.histograms)
 
     def find_splits(self, work: Workspace, batch: Batch) -> None:
+        if work.columns.is_sparse:
+            self._search_entries(work, batch)
+            return
         cells = 2 * batch.width * FEATURE_CELLS
-        common = (work.columns.bin_counts, work.gradients, work.rules)
+        common = (work.columns, work.gradients, work.rules)
         self._launch(splits.rate_features, cells * work.rules.features, *common, work.growth, batch)
         self._launch(splits.choose_splits, cells, *common, work.tree, work.growth, batch)
+
+    def stores_histograms(self, columns: Columns) -> bool:
+        return not columns.is_sparse
+
+    def _search_entries(self, work: Workspace, batch: Batch) -> None:
+        columns, common = work.columns, (work.columns, work.gradients, work.rules)
+        place_of = np.empty(columns.rows, np.int32)
+        memory = np.empty(self._threads * sparse.scratch_cells(columns.rows, batch), np.int32)
+        self._launch(sparse.place_rows, 0, columns.rows, work.growth, batch, place_of)
+        rest = (work.growth, batch, place_of, memory)
+        self._launch(sparse.rate_features, 8 * len(columns.bins), *common, *rest)
+        self._launch(
+            sparse.choose_splits, batch.width * columns.features, *common, work.tree, *rest
+        )
 
     def value_children(self, work: Workspace) -> None:
         self._launch(splits.value_children, 0, work.gradients, work.rules, work.tree, work.growth)
@@ -201,8 +215,11 @@ class CpuKernels(CompiledKernels[_Launch]):
         kernel = search.search_nodes(criterion.fold, criterion.combine)
         arguments = (work.columns, work.blocks, work.sample, work.limits, work.tree, work.growth)
         size = 2 * work.columns.rows * work.limits.node_features
+        place_of = np.zeros(work.columns.rows * work.columns.is_sparse, np.int32)
+        if work.columns.is_sparse:
+            self._launch(search.locate_rows, 0, work.columns.rows, work.growth, place_of)
         for is_choosing in (False, True):
-            self._launch(kernel, size, *arguments, cells, is_choosing)
+            self._launch(kernel, size, *arguments, cells, place_of, is_choosing)
 
     def add_children(self, tree: Trees, growth: Growth) -> None:
         self._launch(partition.add_children, 0, tree, growth)

@@ -39,6 +39,7 @@ from gpuboost._kernels.records import (
     Growth,
     Rules,
     Targets,
+    Trees,
 )
 
 _TILE_ROWS = 256
@@ -76,8 +77,8 @@ def softmax(task: int, tasks: int, margins: Array, classes: int, rows: int, out:
                 out[start + row] /= total[row]
 
 
-def start_tree(task: int, tasks: int, gradients: Gradients, growth: Growth) -> None:
-    reset_tree(gradients, growth)
+def start_tree(task: int, tasks: int, gradients: Gradients, tree: Trees, growth: Growth) -> None:
+    reset_tree(gradients, tree, growth)
 
 
 @cache

@@ -81,20 +81,19 @@ def build_histograms(
             block = advance(blocks, feature * gradients.rows)
             count = min(last, size) - min(first, size)
             counts, part = advance(bin_counts, feature), advance(rows, first)
-            _clear(cells, width, counts)
+            for lane in range(width):
+                clear_feature(advance(cells, lane * FEATURE_CELLS), counts[lane])
             if min(count, _LANE_LIMIT >> rules.mean_bits) >= _LEAST_PACKED_ROWS:
                 _sum_packed(block, width, counts, part, count, gradients.pairs, cells)
             else:
                 _sum_wide(block, width, part, count, gradients.pairs, cells)
 
 
-def _clear(cells: Array, width: int, bin_counts: Array) -> None:
-    for lane in range(width):
-        own_cells = advance(cells, lane * FEATURE_CELLS)
-        for cell in range(2 * bin_counts[lane]):
-            own_cells[cell] = 0
-        for cell in range(2 * MISSING_BIN, 2 * BINS):
-            own_cells[cell] = 0
+def clear_feature(cells: Array, bins: int) -> None:
+    for cell in range(2 * bins):
+        cells[cell] = 0
+    for cell in range(2 * MISSING_BIN, 2 * BINS):
+        cells[cell] = 0
 
 
 def _fetch_ahead(block: Array, rows: Array, index: int, count: int, pairs: Array) -> None:

@@ -18,6 +18,8 @@ SQUARE = 8
 """The side of what `transpose_square` copies."""
 PICKED = 8
 """How many items `pick` chooses from."""
+MARKED = 32
+"""How many items `mark_members` looks up, which is also the bytes in its set."""
 FLAGS = 64
 """How many flags `take_flags` reads."""
 
@@ -163,6 +165,25 @@ def pick(_: Any, items: Any, flags: Any, wanted: Any, out: Any) -> Any:
         return builder.ctpop(mask)
 
     return _operation(types.int64(items, flags, types.uint8, out), emit)
+
+
+@intrinsic
+def mark_members(_: Any, bit_set: Any, items: Any, out: Any) -> Any:
+    """For `MARKED` uint8 items, write 1 if the item's bit is on in a set of 256, and else 0."""
+
+    def emit(builder: Any, table: Any, source: Any, target: Any) -> None:
+        byte = ir.IntType(8)
+        vector = ir.VectorType(byte, MARKED)
+        values = builder.load(_vector_at(builder, source, byte, MARKED), align=1)
+        set_bytes = builder.load(_vector_at(builder, table, byte, MARKED), align=1)
+        places = builder.lshr(values, vector([3] * MARKED))
+        lanes = [builder.extract_element(places, _INT32(lane)) for lane in range(MARKED)]
+        found = _vector_of(builder, [builder.extract_element(set_bytes, at) for at in lanes])
+        shifted = builder.lshr(found, builder.and_(values, vector([7] * MARKED)))
+        marks = builder.and_(shifted, vector([1] * MARKED))
+        builder.store(marks, _vector_at(builder, target, byte, MARKED), align=1)
+
+    return _operation(types.void(bit_set, items, out), emit)
 
 
 @intrinsic

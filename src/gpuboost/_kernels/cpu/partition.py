@@ -3,8 +3,9 @@
 import numpy as np
 
 from gpuboost._backend import Array
-from gpuboost._formulas.splits import goes_right
+from gpuboost._formulas.splits import BY_CATEGORY, goes_right
 from gpuboost._kernels.cpu.intrinsics import PICKED, advance, atomic_add, pick, scratch
+from gpuboost._kernels.cpu.routing import gather_sparse, mark_set
 from gpuboost._kernels.cpu.shares import overlap, share
 from gpuboost._kernels.nodes import close_level, is_split, level_start, row_count, settle_node
 from gpuboost._kernels.records import Columns, Growth, Trees
@@ -41,18 +42,30 @@ def partition(task: int, tasks: int, columns: Columns, tree: Trees, growth: Grow
             _partition_tile(columns, tree, growth, node, advance(source, tile), count, target)
 
 
+def _find_sides(
+    columns: Columns, tree: Trees, node: int, rows: Array, count: int, sides: Array
+) -> None:
+    if columns.is_sparse:
+        gather_sparse(columns, tree.feature[node], rows, count, sides)
+    else:
+        bins = advance(columns.bins, tree.feature[node] * columns.stride)
+        for index in range(count):
+            sides[index] = bins[rows[index]]
+    if tree.last_left_bin[node] == BY_CATEGORY:
+        mark_set(tree, node, sides, count, sides)
+        return
+    last_left_bin = np.uint8(tree.last_left_bin[node])
+    missing_left = np.uint8(tree.missing_left[node])
+    for index in range(count):
+        sides[index] = goes_right(sides[index], last_left_bin, missing_left)
+
+
 def _partition_tile(
     columns: Columns, tree: Trees, growth: Growth, node: int, rows: Array, count: int, out: Array
 ) -> None:
     """Sort rows into two lists, eight at a time, then claim room for each list in its child."""
     sides = scratch(np.uint8, _TILE_ROWS)
-    bins = advance(columns.bins, tree.feature[node] * columns.stride)
-    for index in range(count):
-        sides[index] = bins[rows[index]]
-    last_left_bin = np.uint8(tree.last_left_bin[node])
-    missing_left = np.uint8(tree.missing_left[node])
-    for index in range(count):
-        sides[index] = goes_right(sides[index], last_left_bin, missing_left)
+    _find_sides(columns, tree, node, rows, count, sides)
     lefts = scratch(np.int32, _TILE_ROWS)
     rights = scratch(np.int32, _TILE_ROWS)
     right_count = 0

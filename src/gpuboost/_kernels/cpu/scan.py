@@ -12,10 +12,10 @@ import numpy as np
 from gpuboost._backend import Array
 from gpuboost._formulas.impurity import CLOSE_FACTOR, NO_SPLIT, is_allowed, split_code
 from gpuboost._formulas.primitives import to_float, where
-from gpuboost._formulas.splits import BINS, MISSING_BIN, missing_goes_left
+from gpuboost._formulas.splits import BINS, MISSING_BIN, category_key, missing_goes_left
+from gpuboost._kernels.cpu.categories import sort_by_key
 from gpuboost._kernels.cpu.intrinsics import (
     FLAGS,
-    add_two,
     advance,
     bits_float,
     count_bits,
@@ -24,14 +24,13 @@ from gpuboost._kernels.cpu.intrinsics import (
     scratch,
     take_flags,
 )
-from gpuboost._kernels.impurity_nodes import middle_bin
-from gpuboost._kernels.records import Limits
+from gpuboost._kernels.impurity_nodes import middle_bin, random_category_key
+from gpuboost._kernels.records import Limits, Sample
 
 # Loops run on to a multiple of this, so that no cuts are left to scalar code.
 VECTOR = 8
 # Cuts are listed this many at a time, which in a small node takes no unpredictable branch.
 _LISTED = 4
-_TILE_ROWS = 1024
 STRIDE = BINS + VECTOR
 BOTH_SIDES = 2 * STRIDE
 
@@ -43,11 +42,14 @@ class Scan(NamedTuple):
     counts: Array  # int64 [bin]
     seen: Array  # uint8 [bin]
     scores: Array  # float64 [left | right, STRIDE]
-    bins: Array  # int64 [cut]
+    bins: Array  # int64 [cut]; for a categorical feature, its rank
+    categories: Array  # int64 [rank]
     sums: Array  # int64 [channel, STRIDE]: running sums by cut, as are the next two
     masses: Array
     rows: Array
     gains: Array  # float64 [whether missing values go left, STRIDE]
+    totals: Array  # int64 [channel]: for sparse columns, the node's sums
+    place_of: Array  # int32 [row]: for sparse columns, its place in ``row_order`` if it has one
 
 
 class NodeRows(NamedTuple):
@@ -56,34 +58,14 @@ class NodeRows(NamedTuple):
     order: Array
     masses: Array
     amounts: Array
+    start: int
     size: int
     channels: int
     least_mass: float
 
 
-def fill(scan: Scan, limits: Limits, rows: NodeRows, bins: Array, step: int) -> None:
-    """A row's bin is ``bins[row * step]``."""
-    tile = scratch(np.uint8, _TILE_ROWS)
-    for first in range(0, rows.size, _TILE_ROWS):
-        size = min(_TILE_ROWS, rows.size - first)
-        masses, amounts = advance(rows.masses, first), advance(rows.amounts, first)
-        # In a loop of their own, these loads miss the cache side by side.
-        for index in range(size):
-            bin = bins[rows.order[first + index] * step]
-            tile[index] = bin
-            scan.seen[bin] = 1
-        if limits.classes > 0:
-            for index in range(size):
-                scan.cells[tile[index] * rows.channels + amounts[index]] += masses[index]
-        else:
-            for index in range(size):
-                add_two(advance(scan.cells, 2 * tile[index]), amounts[index], masses[index])
-        if limits.leaf_rows > 1:
-            for index in range(size):
-                scan.counts[tile[index]] += 1
-
-
-def _list_cuts(scan: Scan) -> int:
+def list_cuts(scan: Scan) -> int:
+    """List the bins that hold rows, and return how many there are."""
     cuts = 0
     for first in range(0, BINS, FLAGS):
         mask = take_flags(advance(scan.seen, first))
@@ -105,9 +87,35 @@ def _take(cells: Array, cell: int) -> int:
     return value
 
 
-def accumulate(scan: Scan, limits: Limits, channels: int) -> int:
-    """Empty the histogram into running sums, and return how many bins hold rows."""
-    cuts = _list_cuts(scan)
+def order_categories(
+    scan: Scan, sample: Sample, limits: Limits, node: int, feature: int, cuts: int
+) -> int:
+    """Sort the listed bins by their keys, and return how many of them are categories."""
+    keys, width = scratch(np.float64, BINS), max(sample.channels[node], 2)
+    heaviest, most = 0, 0
+    for channel in range(sample.channels[node]):
+        total = 0
+        for cut in range(cuts):
+            total += scan.cells[scan.bins[cut] * width + channel]
+        if total > most:
+            heaviest, most = channel, total
+    present = cuts + 1 - count_sides(scan, cuts)
+    for cut in range(present):
+        cells = advance(scan.cells, scan.bins[cut] * width)
+        mass = 0
+        for channel in range(0 if limits.classes > 0 else 1, width):
+            mass += cells[channel]
+        keys[cut] = category_key(to_float(cells[heaviest]), to_float(mass), 0.0)
+        if limits.random_thresholds:
+            keys[cut] = random_category_key(sample, node, feature, scan.bins[cut])
+    sort_by_key(keys, scan.bins, present, scan.categories)
+    for cut in range(present):
+        scan.bins[cut] = scan.categories[cut]
+    return present
+
+
+def accumulate(scan: Scan, limits: Limits, channels: int, cuts: int) -> None:
+    """Empty the histogram into running sums over the listed bins."""
     if limits.leaf_rows > 1:
         rows = 0
         for cut in range(cuts):
@@ -128,7 +136,6 @@ def accumulate(scan: Scan, limits: Limits, channels: int) -> int:
             total += _take(scan.cells, scan.bins[cut] * width + channel)
             scan.sums[channel * STRIDE + cut] = total
             scan.masses[cut] += total
-    return cuts
 
 
 def _moved(sums: Array, cuts: int, side: int) -> int:

@@ -12,9 +12,12 @@ import numpy as np
 
 from gpuboost._backend import Array
 from gpuboost._formulas.impurity import NO_SPLIT
+from gpuboost._formulas.primitives import to_integer
 from gpuboost._formulas.random import SHUFFLE_ROUNDS, draw, swap_or_not
 from gpuboost._formulas.splits import BINS, TIE_FACTOR
-from gpuboost._kernels.cpu.intrinsics import advance, atomic_max, scratch
+from gpuboost._kernels.cpu.categories import record_set
+from gpuboost._kernels.cpu.filling import fill, sum_all
+from gpuboost._kernels.cpu.intrinsics import CACHE_LINE, advance, atomic_max, scratch
 from gpuboost._kernels.cpu.scan import (
     BOTH_SIDES,
     STRIDE,
@@ -24,8 +27,9 @@ from gpuboost._kernels.cpu.scan import (
     accumulate,
     count_sides,
     cut_rater,
-    fill,
     first_best,
+    list_cuts,
+    order_categories,
 )
 from gpuboost._kernels.cpu.shares import overlap, share
 from gpuboost._kernels.impurity_nodes import (
@@ -34,13 +38,11 @@ from gpuboost._kernels.impurity_nodes import (
     random_bin,
     record_best,
 )
-from gpuboost._kernels.nodes import level_start, row_count
-from gpuboost._kernels.records import BLOCK_FEATURES, Columns, Growth, Limits, Sample, Trees
+from gpuboost._kernels.nodes import is_split, level_start, row_count
+from gpuboost._kernels.records import Columns, Growth, Limits, Sample, Trees
 
 # Scanning a feature costs about as much as summing this many rows.
 _SETUP_ROWS = 64
-# A node with more than one row in this many reads its bins by column.
-_SPARSE = 16
 # Features are drawn this many at a time.
 _DRAWN = 32
 
@@ -50,11 +52,19 @@ def _histogram_cells(limits: Limits) -> int:
 
 
 def scratch_cells(limits: Limits) -> int:
-    return 2 * _histogram_cells(limits) + 2 * STRIDE
+    return 2 * _histogram_cells(limits) + 2 * STRIDE + max(limits.classes, 2) + CACHE_LINE
 
 
 def _cost(sample: Sample, growth: Growth, node: int) -> int:
     return row_count(growth, node) + _SETUP_ROWS if sample.channels[node] > 0 else 0
+
+
+def locate_rows(task: int, tasks: int, rows: int, growth: Growth, place_of: Array) -> None:
+    """Runs as one task. Give the newest level's rows their places in ``row_order``."""
+    order = advance(growth.row_order, (growth.depth[0] & 1) * rows)
+    for node in range(level_start(growth, 0), level_start(growth, 1)):
+        for place in range(growth.start[node], growth.stop[node]):
+            place_of[order[place]] = place
 
 
 @cache
@@ -71,6 +81,7 @@ def search_nodes(fold: Any, combine: Any) -> Callable[..., None]:
         tree: Trees,
         growth: Growth,
         cells: Array,
+        place_of: Array,
         is_choosing: bool,
     ) -> None:
         """Runs twice: to rate the sampled features, and then to choose for whole nodes."""
@@ -83,8 +94,17 @@ def search_nodes(fold: Any, combine: Any) -> Callable[..., None]:
         rows, histogram = advance(counts, STRIDE), advance(counts, 2 * STRIDE)
         sums = advance(histogram, _histogram_cells(limits))
         bins, masses = scratch(np.int64, STRIDE), scratch(np.int64, STRIDE)
-        gains = scratch(np.float64, BOTH_SIDES)
-        scan = Scan(histogram, counts, seen, scores, bins, sums, masses, rows, gains)
+        gains, categories = scratch(np.float64, BOTH_SIDES), scratch(np.int64, BINS)
+        by_cut = (bins, categories, sums, masses, rows, gains)
+        scan = Scan(
+            histogram,
+            counts,
+            seen,
+            scores,
+            *by_cut,
+            advance(sums, _histogram_cells(limits)),
+            place_of,
+        )
 
         level = range(level_start(growth, 0), level_start(growth, 1))
         total = 0
@@ -104,6 +124,13 @@ def search_nodes(fold: Any, combine: Any) -> Callable[..., None]:
                 atomic_max(sample.best, node, best)
             if is_choosing:
                 record_best(sample, limits, tree, growth, node)
+                feature = tree.feature[node]
+                if is_split(tree, node) and columns.is_category[feature]:
+                    own = _rows_of(columns, sample, limits, growth, node)
+                    _, present = _sum_feature(
+                        scan, columns, blocks, sample, limits, own, node, feature
+                    )
+                    record_set(tree, node, categories, present)
 
     return search_nodes
 
@@ -116,18 +143,32 @@ def _rows_of(
         advance(growth.row_order, (growth.depth[0] & 1) * columns.rows + start),
         advance(sample.masses, start),
         advance(sample.amounts, start),
-        np.int64(row_count(growth, node)),
-        np.int64(sample.channels[node]),
+        to_integer(start),
+        to_integer(row_count(growth, node)),
+        to_integer(sample.channels[node]),
         least_mass(sample, limits, growth, node),
     )
 
 
-def _bins_of(columns: Columns, blocks: Array, feature: int, rows: int) -> tuple[Array, int]:
-    """Return the bins and their step. A few rows cost fewer cache lines in the blocks."""
-    if rows * _SPARSE >= columns.rows:
-        return advance(columns.bins, feature * columns.stride), 1
-    lane = feature & (BLOCK_FEATURES - 1)
-    return advance(blocks, (feature - lane) * columns.rows + lane), BLOCK_FEATURES
+def _sum_feature(
+    scan: Scan,
+    columns: Columns,
+    blocks: Array,
+    sample: Sample,
+    limits: Limits,
+    rows: NodeRows,
+    node: int,
+    feature: int,
+) -> tuple[int, int]:
+    """Take the running sums, and return how many cuts and how many categories there are."""
+    fill(scan, columns, blocks, limits, rows, feature)
+    cuts, present = list_cuts(scan), 0
+    if columns.is_category[feature]:
+        present = order_categories(scan, sample, limits, node, feature, cuts)
+    accumulate(scan, limits, rows.channels, cuts)
+    for rank in range(present):
+        scan.bins[rank] = rank
+    return cuts, present
 
 
 def _draw_places(limits: Limits, key: int, first: int, count: int, places: Array) -> None:
@@ -156,6 +197,8 @@ def _node_rater(rate_cuts: Any) -> Callable[..., int]:
         """Return the code of the best split among the features of these turns, or 0."""
         places, key = scratch(np.int64, _DRAWN), features_key(sample, node)
         rows = _rows_of(columns, sample, limits, growth, node)
+        if columns.is_sparse:
+            sum_all(limits, rows, scan.totals)
         # Past the sample, the first split counts. Two rows part alike on every feature.
         is_in_order = limits.node_features == limits.tree_features
         takes_first = first_turn >= limits.node_features or (is_in_order and rows.size == 2)
@@ -164,9 +207,7 @@ def _node_rater(rate_cuts: Any) -> Callable[..., int]:
             if (turn - first_turn) % _DRAWN == 0:
                 _draw_places(limits, key, turn, min(_DRAWN, stop_turn - turn), places)
             feature = sample.features[places[(turn - first_turn) % _DRAWN]]
-            bins, step = _bins_of(columns, blocks, feature, rows.size)
-            fill(scan, limits, rows, bins, step)
-            cuts = accumulate(scan, limits, rows.channels)
+            cuts, _ = _sum_feature(scan, columns, blocks, sample, limits, rows, node, feature)
             if cuts == 1:
                 continue
             sides, first, stop, drawn = count_sides(scan, cuts), 0, cuts - 1, -1

@@ -9,13 +9,17 @@ import numpy as np
 
 from gpuboost._backend import Array
 from gpuboost._formulas.primitives import to_integer
-from gpuboost._formulas.splits import goes_right
+from gpuboost._formulas.splits import BY_CATEGORY, goes_right
 from gpuboost._kernels.cpu.intrinsics import advance, scratch
+from gpuboost._kernels.cpu.routing import bins_from, mark_set, next_entry
 from gpuboost._kernels.cpu.shares import share
-from gpuboost._kernels.nodes import find_leaf, is_split
+from gpuboost._kernels.nodes import is_split
 from gpuboost._kernels.records import Columns, Trees
+from gpuboost._kernels.routing import find_leaf, step_down
 
 _TILE_ROWS = 4096
+# Large trees do not stay in the cache from one tile to the next, so they get fewer tiles.
+_DEEP_TILE_ROWS = 16384
 STEP_ROWS = 256
 """Columns are padded to a multiple of this, so that vector loops have no remainder."""
 # The first 255 splits of a tree leave 256 nodes in which a row can be.
@@ -33,12 +37,14 @@ def add_trees(
     outputs: int,
     first_output: int,
 ) -> None:
-    labels = scratch(np.uint8, _TILE_ROWS)
+    labels = scratch(np.uint8, _DEEP_TILE_ROWS)
     node_of = scratch(np.int64, _LABELS)
-    leaves = scratch(np.int32, _TILE_ROWS)
+    leaves = scratch(np.int32, _DEEP_TILE_ROWS)
     begin, end = share(task, tasks, (columns.rows + STEP_ROWS - 1) // STEP_ROWS)
-    for first in range(begin * STEP_ROWS, end * STEP_ROWS, _TILE_ROWS):
-        padded = min(_TILE_ROWS, end * STEP_ROWS - first)
+    is_deep = trees.roots[trees.total] - trees.roots[0] > _TILE_ROWS * trees.total
+    tile_rows = _DEEP_TILE_ROWS if is_deep else _TILE_ROWS
+    for first in range(begin * STEP_ROWS, end * STEP_ROWS, tile_rows):
+        padded = min(tile_rows, end * STEP_ROWS - first)
         size = min(padded, columns.rows - first)
         for tree in range(trees.total):
             root = to_integer(trees.roots[tree])
@@ -47,7 +53,7 @@ def add_trees(
             sums = advance(margins, output * columns.rows + first)
             if size < _LEAST_TILE_ROWS:
                 for row in range(size):
-                    leaves[row] = find_leaf(columns, trees, root, root, first + row)
+                    leaves[row] = find_leaf(columns, trees, root, first + row)
             else:
                 top = min(nodes, _TOP_NODES)
                 _descend_top(columns, trees, root, top, first, padded, labels, node_of)
@@ -81,24 +87,37 @@ def _descend_rest(
     columns: Columns, trees: Trees, root: int, first: int, size: int, nodes: Array
 ) -> None:
     """Move each row's node down to a leaf, one step a round, so that no load waits for another."""
-    walking = scratch(np.int32, _TILE_ROWS)
-    bins = advance(columns.bins, first)
+    walking = scratch(np.int32, _DEEP_TILE_ROWS)
     count = 0
     for row in range(size):
         walking[count] = row
         count += is_split(trees, nodes[row])
     while count > 0:
-        for index in range(count):
-            row = walking[index]
-            node = nodes[row]
-            bin = bins[trees.feature[node] * columns.stride + row]
-            right = goes_right(bin, trees.last_left_bin[node], trees.missing_left[node])
-            nodes[row] = root + trees.left[node] + right
+        if columns.is_sparse:
+            _step_sparse(columns, trees, root, first, walking, count, nodes)
+        else:
+            for index in range(count):
+                row = walking[index]
+                nodes[row] = step_down(columns, trees, root, nodes[row], first + row)
         walked, count = count, 0
         for index in range(walked):
             row = walking[index]
             walking[count] = row
             count += is_split(trees, nodes[row])
+
+
+def _step_sparse(
+    columns: Columns, trees: Trees, root: int, first: int, rows: Array, count: int, nodes: Array
+) -> None:
+    """Most rows are in one node, and all before its next entry take the same step."""
+    node, child, entry_row = -1, 0, 0
+    for index in range(count):
+        row = rows[index]
+        if nodes[row] != node or first + row >= entry_row:
+            node = nodes[row]
+            entry_row = next_entry(columns, trees.feature[node], first + row)[1]
+            child = step_down(columns, trees, root, node, first + row)
+        nodes[row] = child
 
 
 def _descend_top(
@@ -113,6 +132,7 @@ def _descend_top(
 ) -> None:
     """Label each row, and fill ``node_of`` [label]. A left child keeps its parent's label."""
     label_of = scratch(np.uint8, _TOP_NODES)
+    spare = scratch(np.uint8, _DEEP_TILE_ROWS)
     label_of[0] = 0
     node_of[0] = root
     for row in range(size):
@@ -127,9 +147,12 @@ def _descend_top(
         label_of[left + 1] = new_label
         node_of[label] = root + left
         node_of[new_label] = root + left + 1
-        bins = advance(columns.bins, trees.feature[root + node] * columns.stride + first)
+        bins = bins_from(columns, trees.feature[root + node], first, size, spare)
         last_left_bin = np.uint8(trees.last_left_bin[root + node])
         missing_left = np.uint8(trees.missing_left[root + node])
+        if trees.last_left_bin[root + node] == BY_CATEGORY:
+            mark_set(trees, root + node, bins, size, spare)
+            bins, last_left_bin, missing_left = spare, np.uint8(0), np.uint8(0)
         for row in range(size):
             moves = (labels[row] == label) & goes_right(bins[row], last_left_bin, missing_left)
             # A product, because a conditional store would stall the next node's load.

@@ -21,6 +21,7 @@ from gpuboost._kernels.cuda import (
     partition,
     sampling,
     search,
+    sparse,
     splits,
     traversal,
     weighing,
@@ -92,7 +93,7 @@ class CudaKernels(CompiledKernels[Launch]):
     def bin_columns(self, X: Array, edges: Edges) -> Columns:
         stride = pieces(len(X), WARP) * WARP
         bins = self.backend.empty(edges.features * stride, np.uint8)
-        columns = Columns(bins, edges.bin_counts, stride, len(X), edges.features)
+        columns = Columns.dense(bins, edges, stride, len(X))
         blocks = pieces(edges.features, BLOCK_FEATURES)
         self._launch(binning.bin_columns, blocks * len(X), *_with_bits(X), edges, columns, blocks)
         return columns
@@ -112,7 +113,7 @@ class CudaKernels(CompiledKernels[Launch]):
         self._launch(gradients.softmax, margins.shape[1], margins, *margins.shape, probabilities)
 
     def measure_gradients(self, work: Workspace, loss: Loss, targets: Targets) -> None:
-        self._launch(gradients.start_tree, 1, work.gradients, work.growth)
+        self._launch(gradients.start_tree, 1, work.gradients, work.tree, work.growth)
         kernel = gradients.measure_gradients(loss.gradient, loss.hessian)
         self._launch(kernel, work.columns.rows, targets, work.gradients)
 
@@ -131,6 +132,9 @@ class CudaKernels(CompiledKernels[Launch]):
         plan = (work.gradients, work.rules, work.growth, batch, work_ends)
         cells = batch.width * work.columns.features * FEATURE_CELLS
         self._launch(histograms.plan_histograms, cells >> batch.subtract, *plan)
+        if work.columns.is_sparse:
+            self._sum_entries(work, batch)
+            return
         feature_blocks = pieces(work.columns.features, BLOCK_FEATURES)
         resident = self._device.multiprocessors * LEAST_RESIDENT_BLOCKS
         useful = pieces(work.columns.rows, histograms.LEAST_SHARE_ROWS) + batch.width
@@ -144,8 +148,17 @@ class CudaKernels(CompiledKernels[Launch]):
             *(_unsigned(work.gradients.histograms), shares),
         )
 
+    def _sum_entries(self, work: Workspace, batch: Batch) -> None:
+        columns, common = work.columns, (work.columns, work.gradients, work.rules)
+        slot_of = self.backend.empty(columns.rows, np.int32)
+        self._launch(sparse.clear_marks, columns.rows, slot_of, columns.rows)
+        size = max(columns.rows, batch.width * columns.features)
+        self._launch(sparse.mark_rows, size, *common, work.growth, batch, slot_of)
+        sums = _unsigned(work.gradients.histograms)
+        self._launch(sparse.move_entries, len(columns.bins) + 1, *common, slot_of, sums)
+
     def find_splits(self, work: Workspace, batch: Batch) -> None:
-        arguments = (work.gradients, work.rules, work.tree, work.growth, batch)
+        arguments = (work.columns, work.gradients, work.rules, work.tree, work.growth, batch)
         self._launch(splits.rate_features, WARP * batch.width * work.columns.features, *arguments)
         self._launch(splits.choose_splits, WARP * batch.width, *arguments)
 

@@ -11,7 +11,7 @@ from gpuboost._formulas.elementary import maximum
 from gpuboost._formulas.primitives import Value
 
 WARP = 32
-_WARP_BITS = 5
+WARP_BITS = 5
 _ALL_LANES = 0xFFFFFFFF
 
 
@@ -44,11 +44,11 @@ def lane() -> int:
 
 
 def grid_warp() -> int:
-    return grid_thread() >> _WARP_BITS
+    return grid_thread() >> WARP_BITS
 
 
 def grid_warps() -> int:
-    return grid_threads() >> _WARP_BITS
+    return grid_threads() >> WARP_BITS
 
 
 def is_last_thread() -> bool:
@@ -60,23 +60,12 @@ def quotient(dividend: int, divisor: int) -> int:
     return int(float(dividend) / float(divisor))
 
 
-def first_above(ascending: Array, low: int, high: int, limit: int) -> int:
-    """Return the first index in [low, high) whose item exceeds ``limit``, or ``high``."""
-    while low < high:
-        middle = (low + high) >> 1
-        if ascending[middle] > limit:
-            high = middle
-        else:
-            low = middle + 1
-    return low
-
-
 def from_lane(value: Value, source: int) -> Value:
     return jit.shfl_sync(_ALL_LANES, value, source, width=WARP)
 
 
 def warp_max(value: Value) -> Value:
-    for bit in jit.range(_WARP_BITS, unroll=True):
+    for bit in jit.range(WARP_BITS, unroll=True):
         value = maximum(value, jit.shfl_xor_sync(_ALL_LANES, value, 1 << bit, width=WARP))
     return value
 
@@ -87,7 +76,7 @@ def warp_min(value: Value) -> Value:
 
 def warp_prefix(value: int) -> int:
     """Return the sum over this lane and all before it."""
-    for bit in jit.range(_WARP_BITS, unroll=True):
+    for bit in jit.range(WARP_BITS, unroll=True):
         earlier = jit.shfl_up_sync(_ALL_LANES, value, np.uint32(1 << bit), width=WARP)
         if lane() >= (1 << bit):
             value += earlier
@@ -100,9 +89,9 @@ def block_prefix(value: int) -> int:
     total = warp_prefix(value)
     jit.syncthreads()
     if lane() == WARP - 1:
-        warp_totals[thread() >> _WARP_BITS] = total
+        warp_totals[thread() >> WARP_BITS] = total
     jit.syncthreads()
-    for warp in range(thread() >> _WARP_BITS):
+    for warp in range(thread() >> WARP_BITS):
         total += warp_totals[warp]
     return total
 
@@ -125,9 +114,9 @@ def block_max(value: float) -> float:
     peak = warp_max(value)
     jit.syncthreads()
     if lane() == 0:
-        warp_peaks[thread() >> _WARP_BITS] = peak
+        warp_peaks[thread() >> WARP_BITS] = peak
     jit.syncthreads()
-    for warp in range(block_threads() >> _WARP_BITS):
+    for warp in range(block_threads() >> WARP_BITS):
         peak = maximum(peak, warp_peaks[warp])
     return peak
 

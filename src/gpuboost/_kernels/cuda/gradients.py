@@ -37,6 +37,7 @@ from gpuboost._kernels.records import (
     Growth,
     Rules,
     Targets,
+    Trees,
 )
 
 
@@ -63,9 +64,9 @@ def softmax(margins: Array, classes: int, rows: int, out: Array) -> None:
             out[cell] /= total
 
 
-def start_tree(gradients: Gradients, growth: Growth) -> None:
+def start_tree(gradients: Gradients, tree: Trees, growth: Growth) -> None:
     if grid_thread() == 0:
-        reset_tree(gradients, growth)
+        reset_tree(gradients, tree, growth)
 
 
 def _raise_peak(gradients: Gradients, channel: int, peak: float) -> None:

@@ -19,7 +19,6 @@ from gpuboost._kernels.cuda.collectives import (
     block,
     block_prefix,
     block_threads,
-    first_above,
     from_last_thread,
     grid_thread,
     grid_threads,
@@ -37,6 +36,7 @@ from gpuboost._kernels.records import (
     Growth,
     Rules,
 )
+from gpuboost._kernels.routing import first_above
 
 THREADS = 512
 _CHANNEL_CELLS = BINS * BLOCK_FEATURES

@@ -3,19 +3,18 @@
 from cupyx import jit
 
 from gpuboost._backend import Array
-from gpuboost._formulas.splits import goes_right
 from gpuboost._kernels.cuda.collectives import (
     block,
     block_prefix,
     block_threads,
     claim_places,
-    first_above,
     from_last_thread,
     grid_blocks,
     thread,
 )
 from gpuboost._kernels.nodes import close_level, is_split, level_start, settle_node
 from gpuboost._kernels.records import Columns, Growth, Trees
+from gpuboost._kernels.routing import bin_at, first_above, sends_right
 
 THREADS = 256
 # A thread takes adjacent rows, which keeps a tile in order and the later gathers local.
@@ -62,12 +61,11 @@ def partition(columns: Columns, tree: Trees, growth: Growth) -> None:
 def _move_rows(
     columns: Columns, tree: Trees, growth: Growth, node: int, rows: Array, count: int, out: Array
 ) -> None:
-    bins = columns.bins + tree.feature[node] * columns.stride
     sides = 0
     right_count = 0
     for index in jit.range(_THREAD_ROWS, unroll=True):
         if index < count:
-            right = goes_right(bins[rows[index]], tree.last_left_bin[node], tree.missing_left[node])
+            right = sends_right(tree, node, bin_at(columns, tree.feature[node], rows[index]))
             sides |= int(right) << index
             right_count += int(right)
     left_place = claim_places(growth.stop, tree.left[node], count - right_count, 1)

@@ -4,8 +4,9 @@ from cupyx import jit
 
 from gpuboost._backend import Array
 from gpuboost._formulas.random import draw_below, draw_mass, shuffle
-from gpuboost._kernels.cuda.collectives import first_above, grid_thread, grid_threads
+from gpuboost._kernels.cuda.collectives import grid_thread, grid_threads
 from gpuboost._kernels.records import Draws
+from gpuboost._kernels.routing import first_above
 
 
 def count_draws(draws: Draws, counts: Array) -> None:

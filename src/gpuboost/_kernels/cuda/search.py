@@ -13,14 +13,21 @@ from cupyx import jit
 
 from gpuboost._backend import Array
 from gpuboost._formulas.elementary import maximum
-from gpuboost._formulas.impurity import CLOSE_FACTOR, NO_SPLIT, is_allowed, split_code
-from gpuboost._formulas.splits import BINS, LAST_BIN, MISSING_BIN, missing_goes_left
+from gpuboost._formulas.impurity import (
+    CLOSE_FACTOR,
+    NO_SPLIT,
+    coded_feature,
+    is_allowed,
+    split_code,
+)
+from gpuboost._formulas.splits import BINS, LAST_BIN, MISSING_BIN, category_key, missing_goes_left
+from gpuboost._kernels.cuda.categories import rank_of, record_set
 from gpuboost._kernels.cuda.collectives import (
+    WARP,
     block,
     block_max,
     block_prefix,
     block_sum,
-    first_above,
     grid_blocks,
     quotient,
     thread,
@@ -31,10 +38,12 @@ from gpuboost._kernels.impurity_nodes import (
     least_mass,
     middle_bin,
     random_bin,
+    random_category_key,
     record_best,
 )
 from gpuboost._kernels.nodes import level_start
 from gpuboost._kernels.records import Columns, Growth, Limits, Sample, Trees
+from gpuboost._kernels.routing import bin_at, first_above
 
 # What is summed, besides the channels.
 _MASSES, _ROWS = -1, -2
@@ -68,6 +77,7 @@ def choose_nodes(fold: Any, combine: Any) -> Callable[..., None]:
     def choose_nodes(
         columns: Columns, sample: Sample, limits: Limits, growth: Growth, tree: Trees
     ) -> None:
+        ranks = jit.shared_memory(np.uint8, BINS)
         for node in range(level_start(growth, 0) + block(), level_start(growth, 1), grid_blocks()):
             code = sample.best[node]
             turn = limits.node_features
@@ -78,6 +88,12 @@ def choose_nodes(fold: Any, combine: Any) -> Callable[..., None]:
             if thread() == 0:
                 sample.best[node] = code
                 record_best(sample, limits, tree, growth, node)
+            if code > 0 and columns.is_category[coded_feature(code)] == 1:
+                present = _rank_bins(
+                    columns, sample, limits, growth, node, coded_feature(code), ranks
+                )
+                if thread() < WARP:
+                    record_set(tree, node, ranks, present)
 
     return choose_nodes
 
@@ -99,26 +115,64 @@ def _sum_through(
     growth: Growth,
     node: int,
     feature: int,
+    ranks: Array,
     channel: int,
     through: Array,
 ) -> None:
-    """Fill ``through`` [bin] with running sums. Shared atomics are fast only in 32 bits."""
+    """Fill ``through`` [rank of bin] with running sums. Shared atomics are fast only in 32 bits."""
     low = jit.shared_memory(np.uint32, BINS)
     high = jit.shared_memory(np.uint32, BINS)
     low[thread()] = np.uint32(0)
     high[thread()] = np.uint32(0)
     jit.syncthreads()
-    bins = columns.bins + feature * columns.stride
     order = growth.row_order + (growth.depth[0] & 1) * columns.rows
     for place in range(growth.start[node] + thread(), growth.stop[node], BINS):
         term = _term(sample, limits, place, channel)
         if term > 0:
-            bin = bins[order[place]]
+            bin = int(ranks[bin_at(columns, feature, order[place])])
             after = jit.atomic_add(low, bin, np.uint32(term)) + np.uint32(term)
             jit.atomic_add(high, bin, np.uint32((term >> 32) + int(after < np.uint32(term))))
     jit.syncthreads()
     through[thread()] = block_prefix((int(high[thread()]) << 32) + int(low[thread()]))
     jit.syncthreads()
+
+
+def _own(through: Array) -> int:
+    return through[thread()] - (through[thread() - 1] if thread() > 0 else 0)
+
+
+def _rank_bins(
+    columns: Columns,
+    sample: Sample,
+    limits: Limits,
+    growth: Growth,
+    node: int,
+    feature: int,
+    ranks: Array,
+) -> int:
+    """Fill ``ranks`` [bin], and return how many categories have rows. Numbers keep their order."""
+    sums = jit.shared_memory(np.int64, BINS)
+    keys = jit.shared_memory(np.float64, BINS)
+    jit.syncthreads()
+    ranks[thread()] = np.uint8(thread())
+    if columns.is_category[feature] == 0:
+        return 0
+    mass = 0
+    part = 0
+    heaviest = -1
+    for channel in range(_MASSES, sample.channels[node]):
+        _sum_through(columns, sample, limits, growth, node, feature, ranks, channel, sums)
+        if channel == _MASSES:
+            mass = _own(sums)
+        elif sums[MISSING_BIN] > heaviest:
+            heaviest = sums[MISSING_BIN]
+            part = _own(sums)
+    keys[thread()] = category_key(float(part), float(mass), 0.0)
+    if limits.random_thresholds and mass > 0:
+        keys[thread()] = random_category_key(sample, node, feature, thread())
+    jit.syncthreads()
+    ranks[thread()] = np.uint8(rank_of(keys, int(columns.bin_counts[feature]), thread()))
+    return block_sum(int(mass > 0 and thread() < MISSING_BIN))
 
 
 def _missing(through: Array) -> int:
@@ -166,8 +220,10 @@ def _feature_rater(fold: Any, combine: Any) -> Callable[..., int]:
         """Return the best split's code in the thread that found it, and 0 in the others."""
         masses = jit.shared_memory(np.int64, BINS)
         sums = jit.shared_memory(np.int64, BINS)
+        ranks = jit.shared_memory(np.uint8, BINS)
         feature = int(sample.features[feature_place(limits, features_key(sample, node), turn)])
-        _sum_through(columns, sample, limits, growth, node, feature, _MASSES, masses)
+        _rank_bins(columns, sample, limits, growth, node, feature, ranks)
+        _sum_through(columns, sample, limits, growth, node, feature, ranks, _MASSES, masses)
         has_missing = _missing(masses) > 0
         # The two scores with missing values on the right, and then with them moved to the left.
         left = 0.0
@@ -175,7 +231,7 @@ def _feature_rater(fold: Any, combine: Any) -> Callable[..., int]:
         moved_left = 0.0
         moved_right = 0.0
         for channel in range(sample.channels[node]):
-            _sum_through(columns, sample, limits, growth, node, feature, channel, sums)
+            _sum_through(columns, sample, limits, growth, node, feature, ranks, channel, sums)
             left = score(left, sums, masses, 0, True)
             right = score(right, sums, masses, 0, False)
             if has_missing:
@@ -185,7 +241,7 @@ def _feature_rater(fold: Any, combine: Any) -> Callable[..., int]:
         plain = gain(left, right, masses, 0, least)
         moved = gain(moved_left, moved_right, masses, 1, least) if has_missing else NO_SPLIT
         if limits.leaf_rows > 1:
-            _sum_through(columns, sample, limits, growth, node, feature, _ROWS, sums)
+            _sum_through(columns, sample, limits, growth, node, feature, ranks, _ROWS, sums)
             plain = _if_enough(plain, sums, 0, limits.leaf_rows)
             moved = _if_enough(moved, sums, 1, limits.leaf_rows)
         bin = _last_left_bin(sample, limits, node, feature, masses)

@@ -1,5 +1,6 @@
 """Search histograms for the best splits. A warp scans one feature, 32 bins at a time."""
 
+import numpy as np
 from cupyx import jit
 
 from gpuboost._backend import Array
@@ -9,11 +10,14 @@ from gpuboost._formulas.splits import (
     LAST_BIN,
     MISSING_BIN,
     TIE_FACTOR,
+    category_key,
     is_threshold,
     split_gain,
 )
+from gpuboost._kernels.cuda.categories import rank_of, record_set
 from gpuboost._kernels.cuda.collectives import (
     WARP,
+    WARP_BITS,
     from_lane,
     grid_thread,
     grid_threads,
@@ -21,6 +25,7 @@ from gpuboost._kernels.cuda.collectives import (
     grid_warps,
     lane,
     quotient,
+    thread,
     warp_max,
     warp_min,
     warp_prefix,
@@ -44,11 +49,15 @@ from gpuboost._kernels.records import (
     GRADIENT,
     HESSIAN,
     Batch,
+    Columns,
     Gradients,
     Growth,
     Rules,
     Trees,
 )
+
+# A block has a thread for each bin, and each of its warps has tables of its own.
+_BLOCK_BINS = (BINS >> WARP_BITS) * BINS
 
 
 def _gain(
@@ -78,7 +87,30 @@ def _gain(
     )
 
 
+def _order_categories(cells: Array, count: int, l2: float, ranks: Array, order: Array) -> int:
+    """Fill the two tables between bins and ranks, and return how many categories have rows."""
+    keys = _warp_part(jit.shared_memory(np.float64, _BLOCK_BINS))
+    present = 0
+    jit.syncwarp()
+    for bin in range(lane(), count, WARP):
+        keys[bin] = category_key(
+            float(cells[2 * bin + GRADIENT]), float(cells[2 * bin + HESSIAN]), l2
+        )
+        present += int(cells[2 * bin + HESSIAN] > 0)
+    jit.syncwarp()
+    for bin in range(lane(), BINS, WARP):
+        ranks[bin] = np.uint8(rank_of(keys, count, bin))
+        order[ranks[bin]] = np.uint8(bin)
+    jit.syncwarp()
+    return from_lane(warp_prefix(present), WARP - 1)
+
+
+def _warp_part(table: Array) -> Array:
+    return table + (thread() >> WARP_BITS) * BINS
+
+
 def _scan(
+    columns: Columns,
     gradients: Gradients,
     rules: Rules,
     tree: Trees,
@@ -90,12 +122,20 @@ def _scan(
 ) -> float:
     """Return the best gain, or with a positive ``cutoff`` record the first split to reach it."""
     missing = cells + 2 * MISSING_BIN
+    is_category = columns.is_category[feature] == 1
+    ranks = _warp_part(jit.shared_memory(np.uint8, _BLOCK_BINS))
+    order = _warp_part(jit.shared_memory(np.uint8, _BLOCK_BINS))
+    present = 0
+    if is_category:
+        l2 = rules.reg_lambda * gradients.scales[HESSIAN]
+        present = _order_categories(cells, int(columns.bin_counts[feature]), l2, ranks, order)
     best = 0.0
     gradient = 0
     hessian = 0
     for bin in range(lane(), BINS, WARP):
-        gradient = from_lane(gradient, WARP - 1) + warp_prefix(cells[2 * bin + GRADIENT])
-        hessian = from_lane(hessian, WARP - 1) + warp_prefix(cells[2 * bin + HESSIAN])
+        own = cells + 2 * (int(order[bin]) if is_category else bin)
+        gradient = from_lane(gradient, WARP - 1) + warp_prefix(own[GRADIENT])
+        hessian = from_lane(hessian, WARP - 1) + warp_prefix(own[HESSIAN])
         right = _gain(gradients, rules, node, missing, 2 * bin, gradient, hessian)
         left = _gain(gradients, rules, node, missing, 2 * bin + 1, gradient, hessian)
         best = maximum(best, maximum(right, left))
@@ -107,11 +147,13 @@ def _scan(
                 record_gain(gradients, rules, tree, growth, node, left if right < cutoff else right)
             if winner < BINS:
                 break
+    if is_category and cutoff > 0.0:
+        record_set(tree, node, ranks, present)
     return warp_max(best)
 
 
 def rate_features(
-    gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, batch: Batch
+    columns: Columns, gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, batch: Batch
 ) -> None:
     """Fill ``feature_gains``. A sibling's warp first subtracts its histogram into being."""
     for item in range(grid_warp(), node_count(growth, batch) * rules.features, grid_warps()):
@@ -129,13 +171,13 @@ def rate_features(
             jit.syncwarp()
         gain = 0.0
         if is_searched(gradients, rules, batch.depth, node, feature):
-            gain = _scan(gradients, rules, tree, growth, node, feature, cells, 0.0)
+            gain = _scan(columns, gradients, rules, tree, growth, node, feature, cells, 0.0)
         if lane() == 0:
             gradients.feature_gains[item] = gain
 
 
 def choose_splits(
-    gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, batch: Batch
+    columns: Columns, gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, batch: Batch
 ) -> None:
     """Take each node's first feature that ties with the best, and scan it again to find the bin."""
     for place in range(grid_warp(), node_count(growth, batch), grid_warps()):
@@ -155,7 +197,7 @@ def choose_splits(
             gradients.slot[node] = slot
         if cutoff > 0.0:
             cells = gradients.histograms + first_cell(rules, slot, winner)
-            _scan(gradients, rules, tree, growth, node, winner, cells, cutoff)
+            _scan(columns, gradients, rules, tree, growth, node, winner, cells, cutoff)
         elif lane() == 0:
             record_gain(gradients, rules, tree, growth, node, 0.0)
 

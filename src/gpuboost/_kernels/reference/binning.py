@@ -17,7 +17,7 @@ def bin_columns(X: Array, edges: Edges) -> Columns:
         values = to_float64(X[:, int(edges.sources[feature])])
         bins = xp.searchsorted(edges.values[feature * BINS : (feature + 1) * BINS], values)
         columns.append(xp.astype(xp.where(xp.isnan(values), MISSING_BIN, bins), xp.uint8))
-    return Columns(xp.concat(columns), edges.bin_counts, X.shape[0], X.shape[0], edges.features)
+    return Columns.dense(xp.concat(columns), edges, X.shape[0], X.shape[0])
 
 
 def interleave(columns: Columns) -> Array:

@@ -1,5 +1,7 @@
 """Sum gradient pairs by node, feature and bin."""
 
+from collections.abc import Iterable
+
 from gpuboost._backend import Array, backend_of
 from gpuboost._formulas.fixed_point import gradient_of, hessian_of
 from gpuboost._formulas.splits import BINS
@@ -20,19 +22,23 @@ def build_histograms(work: Workspace, batch: Batch) -> None:
         histogram_at(work, job_slot(work.growth, batch, job))[...] = _sum_rows(work, rows)
 
 
+def sums_by_key(keys: Array, count: int, channels: Iterable[Array]) -> list[Array]:
+    """The Array API has no scatter-add: sort by key, and take differences of running sums."""
+    backend = backend_of(keys)
+    xp = backend.xp
+    order = xp.argsort(keys, stable=False)
+    bounds = xp.searchsorted(xp.take(keys, order), backend.arange(count + 1))
+    running = (xp.cumulative_sum(xp.take(terms, order), include_initial=True) for terms in channels)
+    return [xp.diff(xp.take(sums, bounds)) for sums in running]
+
+
 def _sum_rows(work: Workspace, rows: Array) -> Array:
-    """The Array API has no scatter-add: sort by bin, and take differences of running sums."""
     backend = backend_of(rows)
     xp, features = backend.xp, work.columns.features
     bins = xp.astype(xp.take(work.columns.matrix(), rows, axis=1), xp.int64)
     keys = xp.reshape(bins + backend.arange(features)[:, None] * BINS, (-1,))
-    order = xp.argsort(keys)
-    bounds = xp.searchsorted(xp.take(keys, order), backend.arange(features * BINS + 1))
-    pairs = xp.take(xp.tile(xp.take(work.gradients.pairs, rows), (features,)), order)
-    channels = []
-    for values in (gradient_of(pairs), hessian_of(pairs)):
-        running = xp.take(xp.cumulative_sum(values, include_initial=True), bounds)
-        channels.append(running[1:] - running[:-1])
+    pairs = xp.tile(xp.take(work.gradients.pairs, rows), (features,))
+    channels = sums_by_key(keys, features * BINS, (gradient_of(pairs), hessian_of(pairs)))
     cells = backend.zeros((features, FEATURE_CELLS), xp.int64)
     cells[:, : 2 * BINS] = xp.reshape(xp.stack(channels, axis=1), (features, -1))
     return xp.reshape(cells, (-1,))

@@ -2,9 +2,9 @@
 
 from gpuboost._backend import Array, backend_of
 from gpuboost._formulas.primitives import to_integer
-from gpuboost._formulas.splits import goes_right
 from gpuboost._kernels.nodes import close_level, is_split, level_start, settle_node
 from gpuboost._kernels.records import Columns, Growth, Trees
+from gpuboost._kernels.reference.traversal import sent_right
 
 
 def level_nodes(growth: Growth, offset: int) -> range:
@@ -34,8 +34,8 @@ def partition(columns: Columns, tree: Trees, growth: Growth) -> None:
         if not is_split(tree, node):
             continue
         rows = rows_of(growth, depth, node)
-        bins = xp.take(columns.matrix()[int(tree.feature[node]), :], rows)
-        right = goes_right(to_integer(bins), tree.last_left_bin[node], tree.missing_left[node])
+        bins = to_integer(xp.take(columns.column(int(tree.feature[node])), rows))
+        right = sent_right(tree, xp.full_like(bins, node), bins)
         left = int(tree.left[node])
         boundary = int(growth.stop[node]) - int(xp.count_nonzero(right))
         growth.stop[left] = growth.start[left + 1] = boundary

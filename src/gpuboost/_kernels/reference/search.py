@@ -3,15 +3,19 @@
 `best_cut` takes raw values as well as bins, so it is also the whole search of an exact stump.
 """
 
+import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from gpuboost._backend import Array, backend_of
 from gpuboost._formulas.impurity import CLOSE_FACTOR, NO_SPLIT, Criterion, is_allowed, split_code
-from gpuboost._formulas.primitives import to_float, where
-from gpuboost._formulas.splits import MISSING_BIN, missing_goes_left
+from gpuboost._formulas.primitives import to_float, to_integer, where
+from gpuboost._formulas.splits import BINS, MISSING_BIN, category_key, missing_goes_left
 from gpuboost._kernels import impurity_nodes as nodes
 from gpuboost._kernels.records import ImpurityWork
+from gpuboost._kernels.reference.categories import order_of, record_set
+from gpuboost._kernels.reference.histograms import sums_by_key
 from gpuboost._kernels.reference.partition import level_nodes, rows_of
 
 
@@ -97,6 +101,23 @@ def _channels(rows: NodeRows) -> Iterator[Array]:
         yield rows.masses * xp.astype(rows.amounts == number, xp.int64)
 
 
+def category_order(bins: Array, rows: NodeRows, keys: Array | None = None) -> tuple[Array, Array]:
+    """Return the bins in the order of their means, or of ``keys``, and the mass in each bin.
+
+    With classes, the mean is the share of the node's heaviest. For two, that finds the best set.
+    """
+    xp = backend_of(bins).xp
+    masses, *channels = sums_by_key(bins, BINS, chain([rows.masses], _channels(rows)))
+    if keys is not None:
+        return order_of(category_key(keys, to_float(masses > 0), 0.0)), masses
+    heaviest = max(channels, key=lambda sums: int(xp.sum(sums)))
+    return order_of(category_key(to_float(heaviest), to_float(masses), 0.0)), masses
+
+
+def as_values(bins: Array) -> Array:
+    return where(bins == MISSING_BIN, math.nan, to_float(bins))
+
+
 def search_nodes(work: ImpurityWork, criterion: Criterion) -> None:
     sample, limits = work.sample, work.limits
     for node in level_nodes(work.growth, 0):
@@ -108,22 +129,42 @@ def search_nodes(work: ImpurityWork, criterion: Criterion) -> None:
             best = max(best, _rate_feature(work, criterion, node, feature))
         sample.best[node] = best
         nodes.record_best(sample, limits, work.tree, work.growth, node)
+        feature = int(work.tree.feature[node])
+        if best > 0 and work.columns.is_category[feature] == 1:
+            record_set(work.tree, node, *_category_order(work, node, feature))
+
+
+def _node_bins(work: ImpurityWork, node: int, feature: int) -> Array:
+    rows = rows_of(work.growth, int(work.growth.depth[0]), node)
+    return to_integer(backend_of(rows).xp.take(work.columns.column(feature), rows))
+
+
+def _node_rows(work: ImpurityWork, node: int) -> NodeRows:
+    sample, limits, growth = work.sample, work.limits, work.growth
+    places = slice(int(growth.start[node]), int(growth.stop[node]))
+    least = (float(nodes.least_mass(sample, limits, growth, node)), limits.leaf_rows)
+    return NodeRows(sample.masses[places], sample.amounts[places], limits.classes, *least)
+
+
+def _category_order(work: ImpurityWork, node: int, feature: int) -> tuple[Array, Array]:
+    bins, keys = _node_bins(work, node, feature), None
+    if work.limits.random_thresholds:
+        keys = nodes.random_category_key(work.sample, node, feature, backend_of(bins).arange(BINS))
+    return category_order(bins, _node_rows(work, node), keys)
 
 
 def _rate_feature(work: ImpurityWork, criterion: Criterion, node: int, feature: int) -> int:
     """Return the code of the feature's best split, or 0."""
-    sample, limits, growth = work.sample, work.limits, work.growth
-    xp = backend_of(sample.target).xp
-    bins = xp.take(work.columns.matrix()[feature, :], rows_of(growth, int(growth.depth[0]), node))
+    bins = _node_bins(work, node, feature)
+    xp = backend_of(bins).xp
+    if work.columns.is_category[feature] == 1:
+        bins = xp.take(xp.argsort(_category_order(work, node, feature)[0]), bins)
     present = bins[bins != MISSING_BIN]
     drawn = None
-    if limits.random_thresholds and present.shape[0] > 0:
+    if work.limits.random_thresholds and present.shape[0] > 0:
         lowest, highest = int(xp.min(present)), int(xp.max(present))
-        drawn = int(nodes.random_bin(sample, node, feature, lowest, highest))
-    places = slice(int(growth.start[node]), int(growth.stop[node]))
-    least = (float(nodes.least_mass(sample, limits, growth, node)), limits.leaf_rows)
-    rows = NodeRows(sample.masses[places], sample.amounts[places], limits.classes, *least)
-    cut = best_cut(where(bins == MISSING_BIN, xp.nan, to_float(bins)), rows, criterion, drawn)
+        drawn = int(nodes.random_bin(work.sample, node, feature, lowest, highest))
+    cut = best_cut(as_values(bins), _node_rows(work, node), criterion, drawn)
     if cut is None:
         return 0
     first_right = MISSING_BIN if cut.first_right is None else int(cut.first_right)

@@ -8,11 +8,14 @@ from gpuboost._formulas.splits import (
     LAST_BIN,
     MISSING_BIN,
     TIE_FACTOR,
+    category_key,
     is_threshold,
     split_gain,
 )
 from gpuboost._kernels import newton_nodes as nodes
+from gpuboost._kernels.nodes import is_split
 from gpuboost._kernels.records import GRADIENT, HESSIAN, Batch, Workspace
+from gpuboost._kernels.reference.categories import order_of, record_set
 from gpuboost._kernels.reference.histograms import histogram_at
 from gpuboost._kernels.reference.partition import level_nodes
 
@@ -32,7 +35,14 @@ def find_splits(work: Workspace, batch: Batch) -> None:
 
 def _search(work: Workspace, depth: int, node: int, cells: Array) -> None:
     xp = backend_of(cells).xp
-    histogram = xp.reshape(cells, (work.rules.features, -1, 2))[:, :BINS, :]
+    by_bin = xp.reshape(cells, (work.rules.features, -1, 2))[:, :BINS, :]
+    histogram, orders = xp.asarray(by_bin, copy=True), {}
+    l2 = work.rules.reg_lambda * work.gradients.scales[HESSIAN]
+    for feature in map(int, xp.nonzero(work.columns.is_category)[0]):
+        sums = by_bin[feature, ...]
+        keys = category_key(to_float(sums[:, GRADIENT]), to_float(sums[:, HESSIAN]), l2)
+        orders[feature] = order_of(keys)
+        histogram[feature, ...] = xp.take(sums, orders[feature], axis=0)
     below = xp.cumulative_sum(histogram, axis=1)
     missing = histogram[:, MISSING_BIN, :]
     gains = xp.reshape(_gains(work, depth, node, below, missing), (-1,))
@@ -43,6 +53,8 @@ def _search(work: Workspace, depth: int, node: int, cells: Array) -> None:
         work.tree, work.gradients, node, feature, candidate, gradient, hessian, missing[feature, :]
     )
     nodes.record_gain(work.gradients, work.rules, work.tree, work.growth, node, gains[winner])
+    if feature in orders and is_split(work.tree, node):
+        record_set(work.tree, node, orders[feature], by_bin[feature, :, HESSIAN])
 
 
 def _gains(work: Workspace, depth: int, node: int, below: Array, missing: Array) -> Array:

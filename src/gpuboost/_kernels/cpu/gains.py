@@ -1,0 +1,148 @@
+"""Rate the splits of one feature's histogram, for a Newton step.
+
+The histogram is first turned into running sums over the bins in use, in place. Those subtract just
+as the plain sums do, and every bin's gain can then be computed independently, in vectors.
+"""
+
+import numpy as np
+
+from gpuboost._backend import Array
+from gpuboost._formulas.primitives import to_float, where
+from gpuboost._formulas.splits import (
+    BINS,
+    LAST_BIN,
+    MISSING_BIN,
+    TIE_FACTOR,
+    category_key,
+    is_threshold,
+    split_gain,
+)
+from gpuboost._kernels.cpu.categories import record_set, sort_by_key
+from gpuboost._kernels.cpu.intrinsics import advance, bits_float, float_bits, scratch
+from gpuboost._kernels.newton_nodes import least_hessian, record_gain, record_split
+from gpuboost._kernels.records import (
+    FEATURE_CELLS,
+    GRADIENT,
+    HESSIAN,
+    Columns,
+    Gradients,
+    Growth,
+    Rules,
+    Trees,
+)
+
+CANDIDATES = 2 * BINS
+# Loops run on to a multiple of this, so that no bins are left to scalar code.
+_VECTOR_BINS = 8
+
+
+def accumulate(cells: Array, bins: int) -> None:
+    gradient = 0
+    hessian = 0
+    for bin in range(bins):
+        gradient += cells[2 * bin]
+        hessian += cells[2 * bin + 1]
+        cells[2 * bin] = gradient
+        cells[2 * bin + 1] = hessian
+
+
+def rate_thresholds(
+    cells: Array, bins: int, gradients: Gradients, rules: Rules, gains: Array
+) -> float:
+    """Fill ``gains`` [side of missing values, bin] and return the highest.
+
+    The feature's last bin stands for `LAST_BIN`. With no missing values, one side is enough.
+    """
+    last, missing = advance(cells, 2 * (bins - 1)), advance(cells, 2 * MISSING_BIN)
+    gradient = to_float(last[GRADIENT] + missing[GRADIENT])
+    hessian = to_float(last[HESSIAN] + missing[HESSIAN])
+    present = to_float(last[HESSIAN])
+    l1 = rules.reg_alpha * gradients.scales[GRADIENT]
+    l2 = rules.reg_lambda * gradients.scales[HESSIAN]
+    least = least_hessian(gradients, rules)
+    highest = 0
+    for side in range(2 if missing[HESSIAN] > 0 else 1):
+        moved_gradient = to_float(side * missing[GRADIENT])
+        moved_hessian = to_float(side * missing[HESSIAN])
+        for bin in range((bins + _VECTOR_BINS - 1) // _VECTOR_BINS * _VECTOR_BINS):
+            below = to_float(cells[2 * bin + HESSIAN])
+            left_gradient = to_float(cells[2 * bin + GRADIENT]) + moved_gradient
+            gain = split_gain(
+                left_gradient, below + moved_hessian, gradient, hessian, l1, l2, least
+            )
+            allowed = is_threshold(bin == bins - 1, below, present) & (bin < bins)
+            gains[side * BINS + bin] = where(allowed, gain, 0.0)
+            highest = max(highest, float_bits(where(allowed, gain, 0.0)))
+    return bits_float(highest)
+
+
+def _in_bin(cells: Array, bin: int, channel: int) -> int:
+    return cells[2 * bin + channel] - (cells[2 * bin - 2 + channel] if bin > 0 else 0)
+
+
+def order_categories(
+    cells: Array, bins: int, gradients: Gradients, rules: Rules, order: Array, out: Array
+) -> int:
+    """List the categories with rows in order, copy their sums likewise, and return how many."""
+    keys, listed = scratch(np.float64, BINS), scratch(np.int64, BINS)
+    l2 = rules.reg_lambda * gradients.scales[HESSIAN]
+    present = 0
+    for bin in range(bins):
+        hessian = _in_bin(cells, bin, HESSIAN)
+        keys[present] = category_key(to_float(_in_bin(cells, bin, GRADIENT)), to_float(hessian), l2)
+        listed[present] = bin
+        present += hessian > 0
+    sort_by_key(keys, listed, present, order)
+    for channel in range(2):
+        total = 0
+        for rank in range(bins):
+            total += _in_bin(cells, order[rank], channel) if rank < present else 0
+            out[2 * rank + channel] = total
+        out[2 * MISSING_BIN + channel] = cells[2 * MISSING_BIN + channel]
+    return present
+
+
+def best_feature(feature_gains: Array, features: int) -> tuple[int, float]:
+    """Return the first feature that ties with the best, and the least gain that ties."""
+    best = 0
+    for feature in range(features):
+        best = max(best, float_bits(feature_gains[feature]))
+    feature, cutoff = 0, bits_float(best) * TIE_FACTOR
+    while feature_gains[feature] < cutoff:
+        feature += 1
+    return feature, cutoff
+
+
+def record_first_split(
+    columns: Columns,
+    gradients: Gradients,
+    rules: Rules,
+    tree: Trees,
+    growth: Growth,
+    node: int,
+    feature: int,
+    cells: Array,
+    cutoff: float,
+) -> None:
+    """Rate the feature again, and record its first split that reaches a positive ``cutoff``."""
+    gains, ordered = scratch(np.float64, CANDIDATES), scratch(np.int64, FEATURE_CELLS)
+    order, bins, present = scratch(np.int64, BINS), columns.bin_counts[feature], 0
+    if columns.is_category[feature]:
+        present = order_categories(cells, bins, gradients, rules, order, ordered)
+        cells = ordered
+    missing = advance(cells, 2 * MISSING_BIN)
+    rate_thresholds(cells, bins, gradients, rules, gains)
+    bin, side = _first_to_reach(gains, cutoff, missing[HESSIAN] > 0)
+    candidate = 2 * (LAST_BIN if bin == bins - 1 else bin) + side
+    gradient, hessian = cells[2 * bin + GRADIENT], cells[2 * bin + HESSIAN]
+    record_split(tree, gradients, node, feature, candidate, gradient, hessian, missing)
+    record_gain(gradients, rules, tree, growth, node, gains[side * BINS + bin])
+    if columns.is_category[feature]:
+        record_set(tree, node, order, present)
+
+
+def _first_to_reach(gains: Array, cutoff: float, both_sides: bool) -> tuple[int, int]:
+    bin = 0
+    while gains[bin] < cutoff and not (both_sides and gains[BINS + bin] >= cutoff):
+        bin += 1
+    return bin, int(gains[bin] < cutoff)
