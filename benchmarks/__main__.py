@@ -17,7 +17,7 @@ from benchmarks.workloads import parquet_task
 SHAPES = {
     "cpu": [
         *("100kx28", "100kx28-nan", "1Mx28", "1Mx28-nan", "100kx200", "100kx200-nan"),
-        *("300kx50-f64-regression", "5kx20"),
+        *("300kx50-f64-regression", "5kx20", "30kx5000-sparse"),
     ],
     "cuda": ["100kx28", "1Mx28", "10Mx28"],
 }
@@ -64,7 +64,7 @@ def main():
         title = report.label(family, name, place)
         rows[title] = {
             contender: in_fresh_process(family, name, contender, place, options)
-            for contender in contenders(family, options.device)
+            for contender in contenders(family, options.device, name)
         }
         print(report.table_row(title, rows[title]), flush=True)
         # Written after every workload, so that a run that is cut short leaves its results.

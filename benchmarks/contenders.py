@@ -51,7 +51,7 @@ def xgboost(data, threads, device="cpu"):
     }[data.task]
     settings = {"objective": objective, "max_depth": DEPTH, "eta": RATE, "tree_method": "hist"}
     settings |= {"nthread": threads, "device": device, **_classes(data)}
-    matrix = xgb.QuantileDMatrix(data.X, data.y, nthread=threads)
+    matrix = xgb.QuantileDMatrix(data.X, data.y, nthread=threads, enable_categorical=True)
     booster = xgb.train(settings, matrix, ROUNDS)
     if device == "cuda" and isinstance(data.X, np.ndarray):
         import cupy
@@ -71,6 +71,12 @@ def lightgbm(data, threads, **variant):
     return partial(booster.predict, num_threads=threads)
 
 
+def _few_levelled(X):
+    """scikit-learn takes up to 255 levels, and reads the rest as numbers if they are such."""
+    columns = X.select_dtypes("category") if hasattr(X, "select_dtypes") else []
+    return [name for name in columns if X[name].nunique() <= 255] or None
+
+
 def scikit_learn(data, threads):
     """It takes its thread count from OMP_NUM_THREADS, which the runner sets."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -84,6 +90,7 @@ def scikit_learn(data, threads):
         l2_regularization=1,
         min_samples_leaf=1,
         early_stopping=False,
+        categorical_features=_few_levelled(data.X),
     )
     return _predictor(model, data)
 
@@ -118,9 +125,11 @@ def scikit_learn_family(data, threads, family, seed=0):
     return _like_scikit_learn(model, data, threads, seed)
 
 
-def contenders(family, device):
+def contenders(family, device, workload=""):
     if family == "gbdt":
-        return _GBDT[device]
+        # scikit-learn's takes no sparse input.
+        unfit = {"scikit-learn"} if workload.endswith("-sparse") else set()
+        return {name: train for name, train in _GBDT[device].items() if name not in unfit}
     backend = "cupy" if device == "cuda" else "numpy"
     return {
         "gpuboost": partial(gpuboost_family, family=family, backend=backend),

@@ -74,13 +74,13 @@ def measure(family, name, contender, input_place, options):
     A small fit first takes compilation and loading out of the figures. Memory has a fit to
     itself, because polling takes time from it, unless that fit is so long that it is the only one.
     """
-    data = load(name, options.seed)
+    data = load(name, options.seed, whole_table=(family, options.device) == ("gbdt", "cpu"))
     y_test = data.y_test
     if input_place == "device" and contender != "scikit-learn":
         import cupy
 
         data = type(data)(data.task, *map(cupy.asarray, data[1:]))
-    train = contenders(family, options.device)[contender]
+    train = contenders(family, options.device, name)[contender]
     small = data._replace(X=data.X[:WARM_UP_ROWS], y=data.y[:WARM_UP_ROWS])
     train(small, options.threads)(small.X)
     with peak_growth(device_bytes if options.device == "cuda" else host_bytes) as megabytes:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from sklearn.model_selection import train_test_split
 
-SHAPE = re.compile(r"(\d+)([kM]?)x(\d+)((?:-nan|-f64|-regression)*)")
+SHAPE = re.compile(r"(\d+)([kM]?)x(\d+)((?:-nan|-f64|-sparse|-regression)*)")
 TEST_ROWS = 200_000
 MISSING_SHARE = 0.1
 INFORMATIVE = 30
+ROW_ENTRIES = 50
 
 
 class Workload(NamedTuple):
@@ -23,9 +25,11 @@ class Workload(NamedTuple):
     y_test: np.ndarray
 
 
-def load(name, seed):
+def load(name, seed, whole_table=False):
     """Load a Parquet file, or make a shape such as ``100kx28`` or ``1Mx28-nan-f64``."""
-    return from_parquet(Path(name), seed) if name.endswith(".parquet") else synthetic(name, seed)
+    if name.endswith(".parquet"):
+        return from_parquet(Path(name), seed, whole_table)
+    return synthetic(name, seed)
 
 
 def synthetic(name, seed):
@@ -37,6 +41,8 @@ def synthetic(name, seed):
     features, options = int(match[3]), match[4]
     random = np.random.default_rng(seed)
     dtype = np.float64 if "f64" in options else np.float32
+    if "sparse" in options:
+        return sparse(rows, features, random)
     X = random.standard_normal((rows + min(rows * 2, TEST_ROWS), features), dtype=dtype)
     used = min(features, INFORMATIVE)
     signal = np.zeros(len(X))
@@ -53,6 +59,17 @@ def synthetic(name, seed):
     return Workload(task, X[:rows], y[:rows], X[rows:], y[rows:])
 
 
+def sparse(rows, features, random):
+    """CSR with 50 entries in a row, and two classes that depend on a fiftieth of the features."""
+    shape, density = (rows + rows // 2, features), min(ROW_ENTRIES / features, 1)
+    X = scipy.sparse.csr_matrix(
+        scipy.sparse.random_array(shape, density=density, dtype="f4", rng=random)
+    )
+    signal = X @ (random.normal(size=features) * (np.arange(features) % 50 == 0))
+    y = (2.5 * signal / signal.std() + random.logistic(size=len(signal)) > 0).astype(np.int64)
+    return Workload("binary", X[:rows], y[:rows], X[rows:], y[rows:])
+
+
 def parquet_task(path):
     """Read the task from ``datasets.json`` beside the file, or else infer it from the target."""
     index = path.with_name("datasets.json")
@@ -65,12 +82,15 @@ def parquet_task(path):
     return "regression" if pd.api.types.is_numeric_dtype(target) else "multiclass"
 
 
-def from_parquet(path, seed):
-    """Split the numeric columns 75/25. The label is the column ``target``."""
+def from_parquet(path, seed, whole_table=False):
+    """Split the table, or an array of its numeric columns, 75/25. The label is ``target``."""
     frame, task = pd.read_parquet(path), parquet_task(path)
     y = frame.pop("target").to_numpy()
     y = y.astype(float) if task == "regression" else np.unique(y, return_inverse=True)[1]
-    X = frame.select_dtypes(["number", "bool"]).to_numpy(np.float64, na_value=np.nan)
+    numeric = frame.select_dtypes(["number", "bool"])
+    X = numeric.to_numpy(np.float64, na_value=np.nan)
+    if whole_table:
+        X = frame.astype(dict.fromkeys(frame.columns.difference(numeric.columns), "category"))
     strata = None if task == "regression" else y
     X, X_test, y, y_test = train_test_split(X, y, random_state=seed, stratify=strata)
     return Workload(task, X, y, X_test, y_test)

@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score, r2_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 
 import gpuboost as gb
 from tests.datasets import few_valued_features, messy_features, target_for
@@ -170,6 +170,13 @@ def test_a_warm_start_that_cannot_work_is_refused_and_loses_nothing(change, data
     with pytest.raises(ValueError, match=message):
         model.set_params(**{"n_estimators": 5, **change}).fit(*data)
     assert_same_model(model, gb.BaggingClassifier(n_estimators=3).fit(X, LABELS))
+
+
+def test_workers_do_not_change_other_estimators():
+    model = gb.BaggingClassifier(LinearSVC(dual=True, C=0.01), 6)
+    alone, shared = (clone(model).set_params(n_jobs=jobs).fit(X, LABELS) for jobs in (1, 2))
+    for ours, theirs in zip(alone.estimators_, shared.estimators_, strict=True):
+        assert_same_bits(ours.coef_, theirs.coef_)
 
 
 def test_a_custom_out_of_bag_score_sees_the_labels():

@@ -56,5 +56,5 @@ def test_the_benchmark_writes_comparable_results(tmp_path):
     record = json.loads(output.read_text())
     results = record["workloads"]["table"]
     assert "numba" in record["versions"]
-    assert {tuple(result["shape"]) for result in results.values()} == {(2250, 4)}
+    assert {tuple(result["shape"]) for result in results.values()} == {(2250, 5)}
     assert results["gpuboost"]["loss"] == pytest.approx(results["xgboost"]["loss"], rel=0.1)

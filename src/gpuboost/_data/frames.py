@@ -11,6 +11,8 @@ from gpuboost._data.values import INSTANT, Request, Values, categories, read_val
 
 def read_series(series: Any, request: Request) -> Values:
     dtype = series.dtype
+    if dtype.is_float():
+        return read_values(np.asarray(series.to_numpy()), request)
     if dtype.is_nested():
         raise ValueError(f"{request.subject} has type {dtype}. Give each of its parts a column.")
     if dtype in (nw.Categorical, nw.Enum) or (dtype == nw.String and not _is_untyped(series)):
@@ -42,9 +44,14 @@ def _factorize(series: Any) -> tuple[np.ndarray, list[Any]]:
         return encoded.indices.cast("int64").fill_null(
             -1
         ).to_numpy(), encoded.dictionary.to_pylist()
-    text = series.cast(nw.String)
-    distinct = text.drop_nulls().unique().to_list()
-    if not distinct:
-        return np.full(len(text), -1), distinct
-    codes = text.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int64)
-    return codes.fill_null(-1).to_numpy(), distinct
+    distinct = native.drop_nulls().unique()
+    if len(distinct) == 0:
+        return np.full(len(native), -1), []
+    if series.dtype == nw.String:
+        codes = native.replace_strict(distinct, range(len(distinct)), default=-1)
+        return codes.to_numpy(), distinct.to_list()
+    # polars may share its numbers among all categorical columns.
+    numbers = distinct.to_physical().to_numpy()
+    places = np.full(int(numbers.max()) + 2, -1)
+    places[numbers] = np.arange(len(numbers))
+    return places[native.to_physical().cast(int).fill_null(-1).to_numpy()], distinct.to_list()

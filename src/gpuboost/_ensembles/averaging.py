@@ -1,7 +1,7 @@
 """Bagging and forests: members fitted independently, each to a sample of its own."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 from tqdm.auto import tqdm
 
@@ -16,16 +16,15 @@ from gpuboost._kernels.contract import Kernels
 def fit_members(
     kernels: Kernels, learner: Learner, bags: Sequence[Bag], weight: Array | None, verbose: bool
 ) -> Committee:
-    def fit(bag: Bag) -> Any:
-        own = kernels.for_one_piece()
+    def lesson(bag: Bag, own: Kernels) -> Lesson:
+        progress.update()
         counts = None if bag.rows.takes_all else bag.rows.row_counts(own, bag.key)
         features = None if bag.features.takes_all else bag.features.features(bag.key)
-        member = learner.fit(own, Lesson(bag.key, counts, weight, features))
-        progress.update()
-        return member
+        return Lesson(bag.key, counts, weight, features)
 
     with tqdm(total=len(bags), unit="member", disable=not verbose) as progress:
-        return learner.committee(kernels, kernels.map(fit, bags))
+        members = learner.fit_many(kernels, [partial(lesson, bag) for bag in bags])
+        return learner.committee(kernels, list(members))
 
 
 def out_of_bag(kernels: Kernels, committee: Committee, bags: Sequence[Bag], X: Array) -> Array:

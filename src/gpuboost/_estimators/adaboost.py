@@ -18,10 +18,11 @@ from gpuboost._ensembles.adaboost import (
     weighted_median,
 )
 from gpuboost._ensembles.metrics import respond
-from gpuboost._estimators.base import Classifier, Regressor, documented
+from gpuboost._estimators.base import documented
 from gpuboost._estimators.ensemble import Ensemble
 from gpuboost._estimators.parameters import Rule, one_of
 from gpuboost._estimators.stump import DecisionStumpClassifier
+from gpuboost._estimators.tasks import Classifier, Regressor
 from gpuboost._estimators.tree import DecisionTreeRegressor
 from gpuboost._formulas.losses import SOFTMAX
 from gpuboost._formulas.primitives import to_float

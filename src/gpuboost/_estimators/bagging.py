@@ -9,8 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost._ensembles.sampling import Sampling
 from gpuboost._estimators.averaged import AVERAGED_ATTRIBUTES, AVERAGED_PARAMETERS, Averaged
-from gpuboost._estimators.base import Classifier, Regressor, documented
+from gpuboost._estimators.base import documented
 from gpuboost._estimators.parameters import Rule, count_or_share
+from gpuboost._estimators.tasks import Classifier, Regressor
 from gpuboost._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuboost._trees.impurity import count_of
 

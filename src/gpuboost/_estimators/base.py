@@ -1,4 +1,4 @@
-"""What all estimators share: the ways in for training data and for rows to predict."""
+"""What all estimators share: the ways in for data, and the ways out for models."""
 
 import copy
 import os
@@ -9,25 +9,19 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost._backend import HOST, Array, Backend, NoGPUError, backend_of, choose_backend, to_host
+from gpuboost._backend import Array, Backend, NoGPUError, backend_of, choose_backend
 from gpuboost._data.dataset import Dataset, make_dataset
 from gpuboost._data.schema import Schema
 from gpuboost._data.tables import Table, open_table
 from gpuboost._data.targets import (
-    check_labels,
-    check_target,
     check_weight,
-    class_numbers,
-    find_classes,
 )
 from gpuboost._data.values import CATEGORY
 from gpuboost._estimators.parameters import Rule, check_parameters, one_of, seed_of
 from gpuboost._estimators.saving import described
-from gpuboost._formulas.elementary import log
 from gpuboost._io import container, parts
 from gpuboost._io.blueprint import Blueprint
 from gpuboost._io.to_onnx import to_onnx
@@ -245,89 +239,3 @@ class Estimator(BaseEstimator):
         """Return ``finish(kernels, outputs)`` in the array type of ``X``."""
         with self._serving(X) as (kernels, features):
             return backend_of(X).asarray(finish(kernels, self._outputs(kernels, features)))
-
-
-def _host_score(metric: Any, y: Any, predicted: Array, weight: Any) -> float:
-    y, weight = (item if backend_of(item) is HOST else to_host(item) for item in (y, weight))
-    return float(metric(y, to_host(predicted), sample_weight=weight))
-
-
-class Regressor(RegressorMixin, Estimator):
-    _class_count = 0
-
-    def predict(self, X: Any) -> Array:
-        """Return float64 predictions, in the array type of ``X``."""
-        return self._from_outputs(X, lambda _, outputs: outputs[0, :])
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R²."""
-        return self._score(y, self.predict(X), sample_weight)
-
-    def _score(self, y: Any, predicted: Array, weight: Any) -> float:
-        return _host_score(r2_score, y, predicted, weight)
-
-    def _targets(self, y: Any, name: str, rows: int, training: bool) -> Array:
-        return check_target(y, name, rows)
-
-    def _check_training(self, train: Dataset) -> None:
-        """Any checked values will do."""
-
-
-class Classifier(ClassifierMixin, Estimator):
-    def predict(self, X: Any) -> Array:
-        """Return labels: in the array type of ``X`` if they are numbers, and otherwise as NumPy."""
-        return self._labels(self._from_outputs(X, self._best_class))
-
-    def predict_proba(self, X: Any) -> Array:
-        """Return float64 probabilities of shape (n_samples, n_classes)."""
-        return self._from_outputs(X, lambda *both: self._probabilities(*both).T)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """Return the logarithms of `predict_proba`."""
-        return self._from_outputs(X, self._log_probabilities)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy."""
-        return self._score(y, self.predict(X), sample_weight)
-
-    @property
-    def n_classes_(self) -> int:
-        return len(self.classes_)
-
-    @property
-    def _class_count(self) -> int:
-        return len(self.classes_)
-
-    def _score(self, y: Any, predicted: Array, weight: Any) -> float:
-        return _host_score(accuracy_score, y, predicted, weight)
-
-    def _probabilities(self, kernels: Kernels, outputs: Array) -> Array:
-        return outputs
-
-    def _log_probabilities(self, kernels: Kernels, outputs: Array) -> Array:
-        probabilities = self._probabilities(kernels, outputs)
-        return kernels.backend.xp.where(
-            probabilities > 0, kernels.apply(log, probabilities), -np.inf
-        ).T
-
-    def _best_class(self, kernels: Kernels, outputs: Array) -> Array:
-        """Ties go to the first."""
-        return kernels.backend.xp.argmax(outputs, axis=0)
-
-    def _labels(self, numbers: Array) -> Array:
-        home = backend_of(numbers) if self.classes_.dtype.kind in "biuf" else HOST
-        with home.activated():
-            return home.xp.take(home.asarray(self.classes_), home.asarray(numbers))
-
-    def _targets(self, y: Any, name: str, rows: int, training: bool) -> Array:
-        labels = check_labels(y, name, rows)
-        if training:
-            self.classes_ = find_classes(labels)
-        return class_numbers(labels, self.classes_, name)
-
-    def _check_training(self, train: Dataset) -> None:
-        if train.kept is not None:
-            present = to_host(backend_of(train.targets).xp.unique_values(train.targets))
-            weightless = np.delete(self.classes_, present.astype(np.int64)).tolist()
-            if weightless:
-                raise ValueError(f"sample_weight is zero for all rows of class {weightless[0]!r}.")

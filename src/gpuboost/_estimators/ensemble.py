@@ -12,7 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost._data.dataset import Dataset
 from gpuboost._ensembles.committees import Committee, EstimatorCommittee, TreeCommittee
-from gpuboost._ensembles.learners import EstimatorLearner, Learner, TreeLearner, TreePlan
+from gpuboost._ensembles.estimator_learner import EstimatorLearner
+from gpuboost._ensembles.learners import Learner
+from gpuboost._ensembles.tree_learner import TreeLearner, TreePlan
 from gpuboost._estimators.base import Estimator
 from gpuboost._estimators.grown import importances
 from gpuboost._estimators.saving import built, described
@@ -142,7 +144,7 @@ class Ensemble(Estimator):
         if type(template) not in OWN_TREES.values():
             if self.max_bin != BINS:
                 raise ValueError("max_bin needs an estimator that is gpuboost's stump or tree.")
-            return EstimatorLearner(template, train, classes)
+            return EstimatorLearner(template, train, classes, self.n_jobs)
         template._check_parameters()
         if template.categorical_features is not None:
             raise ValueError("Pass categorical_features to the ensemble, not to its estimator.")

@@ -6,11 +6,12 @@ from typing import Any
 
 from gpuboost._backend import Array, backend_of
 from gpuboost._data.dataset import Dataset
-from gpuboost._ensembles.learners import TreePlan, balancing
+from gpuboost._ensembles.tree_learner import TreePlan, balancing
 from gpuboost._estimators.averaged import AVERAGED_ATTRIBUTES, AVERAGED_PARAMETERS, Averaged
-from gpuboost._estimators.base import Classifier, Regressor, documented
+from gpuboost._estimators.base import documented
 from gpuboost._estimators.grown import TREE_PARAMETERS, TreeParameters
 from gpuboost._estimators.parameters import CLASS_WEIGHTS, Rule, one_of
+from gpuboost._estimators.tasks import Classifier, Regressor
 from gpuboost._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 _CLASSIFIER = """n_estimators : int, default=100

@@ -7,8 +7,9 @@ from gpuboost._backend import Array, backend_of
 from gpuboost._data.dataset import Dataset
 from gpuboost._data.targets import one_hot
 from gpuboost._ensembles.metrics import best_class, respond
-from gpuboost._estimators.base import Classifier, Regressor, documented
+from gpuboost._estimators.base import documented
 from gpuboost._estimators.boosted import BoostedTrees, Task
+from gpuboost._estimators.tasks import Classifier, Regressor
 from gpuboost._formulas.losses import LOGISTIC, SOFTMAX, SQUARED_ERROR
 from gpuboost._formulas.primitives import where
 from gpuboost._kernels.contract import Kernels

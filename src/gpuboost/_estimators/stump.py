@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from gpuboost._data.dataset import Dataset
-from gpuboost._ensembles.learners import TreePlan
-from gpuboost._estimators.base import Classifier, Regressor, documented
+from gpuboost._ensembles.tree_learner import TreePlan
+from gpuboost._estimators.base import documented
 from gpuboost._estimators.grown import CRITERIA
 from gpuboost._estimators.parameters import Rule, one_of
+from gpuboost._estimators.tasks import Classifier, Regressor
 from gpuboost._estimators.tree import SingleTree
 from gpuboost._formulas.splits import BINS
 from gpuboost._kernels.contract import Kernels

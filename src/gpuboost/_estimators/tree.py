@@ -9,10 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost._backend import Array, backend_of
 from gpuboost._data.dataset import Dataset
-from gpuboost._ensembles.learners import Lesson, TreeLearner, TreePlan
+from gpuboost._ensembles.learners import Lesson
 from gpuboost._ensembles.sampling import member_key
-from gpuboost._estimators.base import Classifier, Estimator, Regressor, documented
+from gpuboost._ensembles.tree_learner import TreeLearner, TreePlan
+from gpuboost._estimators.base import Estimator, documented
 from gpuboost._estimators.grown import CRITERIA, TREE_PARAMETERS, TreeParameters, importances
+from gpuboost._estimators.tasks import Classifier, Regressor
 from gpuboost._kernels.contract import Kernels
 from gpuboost._trees.forest import Forest
 from gpuboost._trees.impurity import ImpuritySettings
