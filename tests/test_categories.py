@@ -69,6 +69,25 @@ def test_levels_are_matched_by_value_and_unseen_ones_are_missing(model, levels):
     assert_same_bits(output(model, pd.DataFrame({"a": ["new"]})), expected[[3]])
 
 
+DAYS = pd.to_datetime([1, 2, 3], unit="D")
+TENTHS = np.array([[0.1], [0.2], [0.3]])
+
+
+@pytest.mark.parametrize(
+    ("trained", "later"),
+    [
+        (pd.DataFrame({"a": pd.Categorical(DAYS)}), pd.DataFrame({"a": DAYS.as_unit("ns")})),
+        (pd.DataFrame({"a": DAYS.date}), pd.DataFrame({"a": pd.Categorical(DAYS)})),
+        (TENTHS, TENTHS.astype(np.float32)),
+        (TENTHS.astype(np.float32), TENTHS.astype(np.float32).astype(np.float64)),
+        (np.ma.masked_equal([[1], [7], [3]], 7), [[1], [None], [3]]),
+    ],
+)
+def test_a_level_is_the_same_in_any_type_that_holds_it(trained, later):
+    model = gb.DecisionTreeRegressor(categorical_features=[0]).fit(trained, [5, 6, 7])
+    assert model.predict(later).tolist() == [5, 6, 7]
+
+
 def test_levels_of_any_type_keep_their_identity():
     y = np.arange(40.0) % 4
     for values in (pd.cut(y, 4), pd.Categorical(2**62 + y.astype(int)), pd.Categorical(y / 3)):

@@ -33,7 +33,14 @@ def test_a_table_gives_the_same_bits_from_every_library(model):
         pl.col("colour").cast(pl.String).cast(pl.Enum(list("éhgfedcbaz")))
     )
     arrow_backed = pa.table(FRAME).to_pandas(types_mapper=pd.ArrowDtype)
-    forms = [chunked, as_polars(FRAME), enums, arrow_backed, FRAME.astype(object)]
+    forms = [
+        pa.record_batch(FRAME),
+        chunked,
+        as_polars(FRAME),
+        enums,
+        arrow_backed,
+        FRAME.astype(object),
+    ]
     expected = fit(model, FRAME, Y)
     for table in forms:
         assert_same_model(fit(model, table, Y, categorical_features=["size"]), expected)
@@ -84,6 +91,7 @@ def test_one_row_of_nothing_but_nulls_is_missing(model, library):
         lambda x: pd.DataFrame({"a": [v if v is None else decimal.Decimal(v) for v in x]}),
         lambda x: pl.DataFrame({"a": x}),
         lambda x: pl.DataFrame({"a": x}).cast(pl.Decimal(5, 2)),
+        lambda x: pl.DataFrame({"a": x}).cast(pl.Int128),
         lambda x: pa.table({"a": x}),
         lambda x: np.ma.masked_equal([[7 if v is None else v] for v in x], 7),
         lambda x: np.array([[pd.NA if v is None else v] for v in x]),
@@ -131,6 +139,12 @@ def test_dates_are_midnights_and_clock_times_are_seconds():
     np.testing.assert_array_equal(
         fit(tree, array, y).encode(array.astype("M8[ms]"))[:, 0], expected
     )
+
+
+def test_periods_count_from_their_start():
+    months = pd.period_range("2020-01", periods=5, freq="M")
+    periods, starts = (pd.DataFrame({"a": held}) for held in (months, months.to_timestamp()))
+    assert_same_model(fit(tree, periods, np.arange(5)), fit(tree, starts, np.arange(5)))
 
 
 def column(*values, dtype=None):

@@ -91,7 +91,7 @@ def _chunk_edges(columns: Array, mass: Array | None, bins: int) -> tuple[np.ndar
     """Return the edges, and the lowest distinct values or NaN if there are more than bins."""
     backend = backend_of(columns)
     xp = backend.xp
-    runs = _find_runs(backend, columns, mass)
+    runs, bins = _find_runs(backend, columns, mass), min(bins, columns.shape[1] + 1)
     cuts = _choose_cuts(backend, runs, bins)
     positions = xp.take(runs.ends, xp.reshape(xp.minimum(cuts, runs.ends.shape[0] - 1), (-1,)))
     following = xp.minimum(positions + 1, runs.values.shape[0] - 1)

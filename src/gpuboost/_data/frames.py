@@ -19,7 +19,8 @@ def read_series(series: Any, request: Request) -> Values:
         return categories(*_factorize(series))
     if dtype == nw.Boolean:
         series = series.cast(nw.Float32)
-    values = np.asarray(series.to_numpy())
+    is_long = dtype in (nw.Int128, nw.UInt128)
+    values = np.array(series.to_list(), object) if is_long else np.asarray(series.to_numpy())
     if dtype.is_integer() and values.dtype.kind == "f" and (abs(values) >= EXACT_INTEGERS).any():
         # Nulls made floats of them.
         values = np.array(series.to_list(), object)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -43,8 +43,9 @@ class Column:
         if values.is_empty:
             return np.full(len(values.data), np.nan, np.float32)
         is_text = {isinstance(level, str) for level in values.levels}
-        if self.kind == NUMBER and values.kind == CATEGORY and is_text == {False}:
-            return np.array([*values.levels, np.nan], np.float64)[values.data]
+        are_numbers = all(isinstance(item, Real) for item in values.originals)
+        if self.kind == NUMBER and values.kind == CATEGORY and are_numbers:
+            return np.array([*values.originals, np.nan], np.float64)[values.data]
         if values.kind != self.kind:
             raise ValueError(f"{subject} is a {values.kind}, and was a {self.kind} in training.")
         was_text = {isinstance(level, str) for level in self.levels[:1] + self.levels[-1:]}

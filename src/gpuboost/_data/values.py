@@ -2,12 +2,12 @@
 
 import datetime as dt
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuboost._data.features import require_distinct, to_floats
+from gpuboost._data.features import EXACT_INTEGERS, require_distinct, to_floats
 
 Level: TypeAlias = str | int | float
 
@@ -17,7 +17,7 @@ KINDS = (NUMBER, CATEGORY, DATE, INSTANT, DURATION, CLOCK)
 _SECOND = np.timedelta64(1, "s")
 _MICROSECOND = dt.timedelta(microseconds=1)
 # pandas is optional, so its markers are known by name.
-_MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
 
 
 class Values(NamedTuple):
@@ -26,6 +26,7 @@ class Values(NamedTuple):
     kind: str
     data: np.ndarray  # floats with NaN if missing; or places in ``levels``, with -1 if missing
     levels: tuple[Level, ...] = ()
+    originals: Sequence[Any] = ()  # the levels as they were held
 
     @property
     def is_empty(self) -> bool:
@@ -45,7 +46,11 @@ def as_level(value: Any) -> Level:
     if isinstance(value, numbers.Integral | np.bool_) and not isinstance(value, np.timedelta64):
         return int(value)
     if isinstance(value, float | np.floating):
-        return int(value) if float(value).is_integer() else float(value)
+        if float(value).is_integer():
+            return int(value)
+        # A float32 stands for its shortest decimal, so that its 0.1 matches float64's.
+        is_short = abs(value) < EXACT_INTEGERS and float(np.float32(value)) == float(value)
+        return float(str(np.float32(value))) if is_short else float(value)
     return str.__str__(value) if isinstance(value, str) else str(value)
 
 
@@ -54,12 +59,19 @@ def categories(codes: np.ndarray, distinct: Iterable[Any]) -> Values:
     distinct = list(distinct)
     is_missing = np.array([*map(_is_missing, distinct), True])
     codes = np.where(is_missing[codes], -1, codes) if is_missing[:-1].any() else codes
-    return Values(CATEGORY, codes, tuple(map(as_level, distinct)))
+    return Values(CATEGORY, codes, tuple(map(_level_of, distinct)), distinct)
+
+
+def _level_of(item: Any) -> Level:
+    """A time is its seconds, whatever type holds it."""
+    if isinstance(item, str) or _is_missing(item) or _kind_of(item) in (NUMBER, "text"):
+        return as_level(item)
+    return as_level(_seconds(np.array([_as_numpy_time(item)]), Request("A level", True, False))[0])
 
 
 def read_values(values: np.ndarray, request: Request, *, text_is_category: bool = False) -> Values:
     if isinstance(values, np.ma.MaskedArray):
-        items = list(values)
+        items = [None if item is np.ma.masked else item for item in values]
         return _read_objects(items, request, text_is_category)
     if values.dtype.kind in "mM":
         kind = DATE if values.dtype.kind == "M" else DURATION
@@ -110,7 +122,7 @@ def _is_missing(item: Any) -> bool:
 def _kind_of(item: Any) -> str:
     if isinstance(item, str | bytes):
         return "text"
-    if isinstance(item, dt.date | np.datetime64):
+    if isinstance(item, dt.date | np.datetime64) or hasattr(item, "to_timestamp"):
         return DATE if getattr(item, "tzinfo", None) is None else INSTANT
     if isinstance(item, dt.timedelta | np.timedelta64):
         return DURATION
@@ -132,14 +144,12 @@ def _read_objects(items: list[Any], request: Request, text_is_category: bool) ->
     kinds = sorted(set(map(_kind_of, present))) or [NUMBER]
     if len(kinds) > 1 and (text_is_category or request.as_category or kinds != [NUMBER, "text"]):
         raise ValueError(f"{request.subject} mixes values of the kinds {kinds}. Convert it to one.")
+    if request.as_category or (text_is_category and kinds[0] == "text"):
+        return categories(codes, present)
     if kinds[0] in (NUMBER, "text"):
-        if request.as_category or (text_is_category and kinds[0] == "text"):
-            return categories(codes, present)
         distinct = Values(NUMBER, _parse_numbers(present, request))
     else:
         times = _seconds(np.array([_as_numpy_time(item) for item in present]), request)
-        if request.as_category:
-            return categories(codes, times.tolist())
         distinct = Values(kinds[0], times)
     return distinct._replace(data=np.append(distinct.data, np.nan)[codes])
 
@@ -161,6 +171,9 @@ def _parse_numbers(distinct: list[Any], request: Request) -> np.ndarray:
 def _as_numpy_time(item: Any) -> Any:
     if isinstance(item, np.generic):
         return item
+    if hasattr(item, "to_timestamp"):
+        # A period of pandas counts from its start.
+        item = item.to_timestamp()
     if hasattr(item, "to_numpy"):
         # pandas keeps nanoseconds, and gives UTC.
         return item.to_numpy()
