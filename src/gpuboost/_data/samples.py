@@ -41,7 +41,9 @@ def chunks_of(
 ) -> list[Chunk]:
     if is_sparse(X):
         host_mass = np.full(len(rows), UNIT_MASS) if mass is None else to_host(mass)
-        return _sparse_chunks(X[rows][:, features].tocsc(), host_mass, kernels.chunk_cells)
+        sample = X[rows][:, features].tocsc()
+        groups = like_lengths(np.maximum(np.diff(sample.indptr), BINS), kernels.chunk_cells)
+        return [Chunk(places, partial(_padded, sample, places, host_mass)) for places in groups]
     backend = kernels.backend
     device_rows, size = backend.asarray(rows), max(kernels.chunk_cells // max(len(rows), BINS), 1)
 
@@ -52,14 +54,13 @@ def chunks_of(
     return [Chunk(places, partial(load, places)) for places in parts]
 
 
-def _sparse_chunks(sample: Any, mass: np.ndarray, cells: int) -> list[Chunk]:
-    """Features of like length go together, so that little is padding."""
-    lengths = np.diff(sample.indptr)
-    order, chunks = np.argsort(-lengths, kind="stable"), []
+def like_lengths(lengths: np.ndarray, cells: int) -> list[np.ndarray]:
+    """Group places of like length, so that a group padded to its longest has about ``cells``."""
+    order, groups = np.argsort(-lengths, kind="stable"), []
     while len(order) > 0:
-        places, order = np.split(order, [max(cells // max(int(lengths[order[0]]), BINS), 1)])
-        chunks.append(Chunk(places, partial(_padded, sample, places, mass)))
-    return chunks
+        places, order = np.split(order, [max(cells // int(lengths[order[0]]), 1)])
+        groups.append(places)
+    return groups
 
 
 def _padded(sample: Any, places: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

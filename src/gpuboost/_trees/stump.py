@@ -1,22 +1,31 @@
 """The exact search for one split, among all midpoints between distinct values."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gpuboost._backend import Array, is_sparse, to_host
+from gpuboost._backend import Array, backend_of, is_sparse, to_host
 from gpuboost._data.dataset import Dataset
 from gpuboost._data.edges import midpoints
+from gpuboost._data.samples import like_lengths
 from gpuboost._formulas.impurity import CLOSE_FACTOR, Criterion, real_decrease
 from gpuboost._formulas.primitives import to_integer
 from gpuboost._formulas.splits import MISSING_BIN, SET_BYTES
 from gpuboost._kernels.contract import Kernels
 from gpuboost._kernels.reference.categories import category_set
-from gpuboost._kernels.reference.search import Cut, NodeRows, as_values, best_cut, category_order
+from gpuboost._kernels.reference.search import (
+    NodeRows,
+    as_values,
+    best_cut,
+    category_order,
+    rate_cuts,
+)
 from gpuboost._kernels.reference.weighing import Weighed, weigh
 from gpuboost._trees.forest import Forest
+
+# Rating takes many temporary arrays, so its chunks are this many times smaller than others.
+_ARRAYS_IN_CACHE = 8
 
 
 def exact_stump(kernels: Kernels, train: Dataset, classes: int, criterion: Criterion) -> Forest:
@@ -25,20 +34,14 @@ def exact_stump(kernels: Kernels, train: Dataset, classes: int, criterion: Crite
     weight = xp.ones_like(target) if train.weight is None else train.weight
     root = weigh(target, weight, classes)
     rows = NodeRows(root.masses, root.amounts, classes)
-
-    def dense_search(feature: int) -> Cut | None:
-        return best_cut(_column(kernels, train, rows, feature)[0], rows, criterion)
-
-    search = (
-        _sparse_search(train.X.tocsc(), rows, criterion) if is_sparse(train.X) else dense_search
-    )
-    found = kernels.map(search, range(0 if root.is_pure else train.X.shape[1]))
-    cuts = {feature: cut for feature, cut in enumerate(found) if cut is not None}
-    if not cuts:
+    if root.is_pure:
         return _leaves([root], train)
-    cutoff = max(cut.gain for cut in cuts.values()) * CLOSE_FACTOR
-    feature = min(feature for feature, cut in cuts.items() if cut.gain >= cutoff)
-    (values, ordering), cut = _column(kernels, train, rows, feature), cuts[feature]
+    gains = _best_gains(kernels, train, rows, criterion)
+    feature = int(np.argmax(gains >= gains.max() * CLOSE_FACTOR))
+    values, ordering = _column(kernels, train, rows, feature)
+    cut = best_cut(values, rows, criterion)
+    if cut is None:
+        return _leaves([root], train)
     goes_left = (values <= cut.last_left) | (xp.isnan(values) & cut.missing_left)
     children = [weigh(target[side], weight[side], classes) for side in (goes_left, ~goes_left)]
     stump = _leaves([root, *children], train)
@@ -69,32 +72,59 @@ def _column(
     return as_values(xp.take(xp.argsort(ordering[0]), bins)), ordering
 
 
-def _sparse_search(X: Any, rows: NodeRows, criterion: Criterion) -> Callable[[int], Cut | None]:
-    """All the rows without an entry act as one row at zero, or as one for each class."""
-    masses, amounts = to_host(rows.masses), to_host(rows.amounts)
+def _best_gains(
+    kernels: Kernels, train: Dataset, rows: NodeRows, criterion: Criterion
+) -> np.ndarray:
+    """Return the gain of each feature's best split. Numbers are rated many features at a time."""
+    backend, (count, width) = kernels.backend, train.X.shape
+    gains, cells = np.empty(width), kernels.chunk_cells // _ARRAYS_IN_CACHE
 
-    def merged(chosen: Any) -> np.ndarray:
-        if not rows.classes:
-            return np.array([[masses[chosen].sum()], [amounts[chosen].sum()]])
-        sums = np.zeros((2, rows.classes), np.int64)
-        np.add.at(sums[0], amounts[chosen], masses[chosen])
-        return sums
+    def rate(places: Any, values: Array, own: NodeRows) -> None:
+        rated = rate_cuts(values, own, criterion).gains
+        gains[places] = to_host(backend_of(rated).xp.max(rated, axis=(0, 2)))
 
-    totals = merged(slice(None))
-    totals[1] += np.arange(max(rows.classes, 1))
+    def rate_dense(places: np.ndarray) -> None:
+        values = kernels.gather_columns(train.X, backend.arange(count), backend.asarray(places))
+        rate(places, values, rows)
 
-    def search(feature: int) -> Cut | None:
-        entries = slice(X.indptr[feature], X.indptr[feature + 1])
-        stored = X.indices[entries]
-        if len(stored) == 0:
-            return None
-        zeros = totals - merged(stored)
-        zeros = zeros[:, zeros[0] > 0]
-        values = np.append(X.data[entries], np.zeros(zeros.shape[1]))
-        own = (np.append(masses[stored], zeros[0]), np.append(amounts[stored], zeros[1]))
-        return best_cut(values, NodeRows(*own, rows.classes), criterion)
+    if is_sparse(train.X):
+        X, host = (
+            train.X.tocsc(),
+            NodeRows(to_host(rows.masses), to_host(rows.amounts), rows.classes),
+        )
+        totals = _sums(host, slice(None), np.zeros(count, np.int64), 1)
+        groups = like_lengths(np.diff(X.indptr) + rows.classes + 1, cells)
+        kernels.map(lambda places: rate(places, *_padded(X[:, places], host, totals)), groups)
+        return gains
+    kernels.map(rate_dense, like_lengths(np.full(width, count), cells))
+    for feature in train.level_counts:
+        rate([feature], _column(kernels, train, rows, feature)[0][None, :], rows)
+    return gains
 
-    return search
+
+def _sums(rows: NodeRows, chosen: Any, features: np.ndarray, count: int) -> np.ndarray:
+    """Return [mass | amount, feature, class]. Regression has one class, and classes no amount."""
+    sums = np.zeros((2, count, max(rows.classes, 1)), np.int64)
+    np.add.at(sums[0], (features, rows.amounts[chosen] if rows.classes else 0), rows.masses[chosen])
+    if not rows.classes:
+        np.add.at(sums[1], (features, 0), rows.amounts[chosen])
+    return sums
+
+
+def _padded(part: Any, rows: NodeRows, totals: np.ndarray) -> tuple[np.ndarray, NodeRows]:
+    """Lay sparse columns out in rows. Their absent entries act as one zero for each class."""
+    lengths, width = np.diff(part.indptr), totals.shape[2]
+    is_entry = np.arange(lengths.max() + width) < lengths[:, None]
+    values, (masses, amounts) = (
+        np.full(is_entry.shape, np.nan),
+        np.zeros((2, *is_entry.shape), np.int64),
+    )
+    values[is_entry] = part.data
+    masses[is_entry], amounts[is_entry] = rows.masses[part.indices], rows.amounts[part.indices]
+    absent = totals - _sums(rows, part.indices, np.nonzero(is_entry)[0], len(lengths))
+    masses[:, -width:], amounts[:, -width:] = absent[0], absent[1] + np.arange(width)
+    values[:, -width:] = np.where(absent[0] > 0, 0.0, np.nan)
+    return values, NodeRows(masses, amounts, rows.classes)
 
 
 def _leaves(nodes: list[Weighed], train: Dataset) -> Forest:

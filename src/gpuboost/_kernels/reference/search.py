@@ -1,6 +1,6 @@
 """Search nodes for the splits that lower impurity most, by sorting their rows.
 
-`best_cut` takes raw values as well as bins, so it is also the whole search of an exact stump.
+`rate_cuts` and `best_cut` take raw values as well as bins, so they also make an exact stump.
 """
 
 import math
@@ -36,61 +36,69 @@ class Cut(NamedTuple):
     missing_left: bool
 
 
+class Cuts(NamedTuple):
+    """The cuts after each of the sorted values of some features."""
+
+    values: Array  # float64 [feature, cut]
+    gains: Array  # float64 [whether missing values go left, feature, cut]
+    left_masses: Array  # int64, likewise
+
+
+def rate_cuts(values: Array, rows: NodeRows, criterion: Criterion) -> Cuts:
+    """Rate values [feature, row]. The masses and amounts may be [row] or [feature, row]."""
+    xp = backend_of(values).xp
+    order = xp.argsort(values, axis=1, stable=False)
+    ranked, masses, amounts = (
+        xp.take_along_axis(xp.broadcast_to(each, order.shape), order, axis=1)
+        for each in (values, rows.masses, rows.amounts)
+    )
+    is_missing = xp.isnan(ranked)
+    has_missing = bool(xp.any(is_missing))
+
+    def sides(terms: Array) -> tuple[Array, Array]:
+        left = xp.cumulative_sum(terms, axis=1)[None, ...]
+        total = left[..., -1:]
+        if has_missing:
+            moved = xp.sum(xp.where(is_missing, terms, 0), axis=1, keepdims=True)
+            left = xp.concat([left, left + moved])
+        return left, total - left
+
+    whole_masses = sides(masses)
+    left_mass, right_mass = map(to_float, whole_masses)
+    left_score = right_score = xp.zeros_like(left_mass)
+    for terms in _channels(rows._replace(masses=masses, amounts=amounts)):
+        left, right = map(to_float, sides(terms))
+        left_score = criterion.fold(left_score, left, right, left_mass, right_mass)
+        right_score = criterion.fold(right_score, right, left, right_mass, left_mass)
+    allowed = is_allowed(left_mass, right_mass, rows.least_mass) & ~is_missing
+    allowed[..., :-1] &= ranked[:, :-1] != ranked[:, 1:]
+    if rows.least_rows > 1:
+        allowed &= is_allowed(*sides(xp.ones_like(masses)), rows.least_rows)
+    gains = criterion.combine(left_score, right_score, left_mass, right_mass)
+    return Cuts(ranked, where(allowed, gains, NO_SPLIT), whole_masses[0])
+
+
 def best_cut(
     values: Array, rows: NodeRows, criterion: Criterion, at_most: float | None = None
 ) -> Cut | None:
-    """Try a cut after each distinct value, or only after the last that is ``at_most``."""
+    """Try a cut after each distinct value [row], or only after the last that is ``at_most``."""
     backend = backend_of(values)
-    xp = backend.xp
-    present = values.shape[0] - int(xp.count_nonzero(xp.isnan(values)))
-    if present == 0:
-        return None
-    order = xp.argsort(values, stable=False)
-    ranked = xp.take(values, order[:present])
-    is_last = xp.ones(present, dtype=xp.bool, device=backend.device)
-    is_last[:-1] = ranked[:-1] != ranked[1:]
-    (ends,) = xp.nonzero(is_last)
+    xp, cuts = backend.xp, rate_cuts(values[None, :], rows, criterion)
+    ranked, gains = cuts.values[0, :], cuts.gains[:, 0, :]
     if at_most is not None:
-        ends = xp.max(xp.nonzero(ranked <= at_most)[0], keepdims=True)
-    masses, amounts = xp.take(rows.masses, order), xp.take(rows.amounts, order)
-    gains, left_mass = _gains(
-        rows._replace(masses=masses, amounts=amounts), criterion, ends, present
-    )
+        is_drawn = backend.arange(values.shape[0]) == xp.count_nonzero(ranked <= at_most) - 1
+        gains = where(is_drawn, gains, NO_SPLIT)
     best = float(xp.max(gains))
     if best == NO_SPLIT:
         return None
     winner = int(xp.argmax(xp.astype(xp.reshape(gains.T, (-1,)) >= best * CLOSE_FACTOR, xp.int8)))
     place, side = divmod(winner, gains.shape[0])
-    end, mass = int(ends[place]), int(xp.sum(masses))
-    missing_mass = mass - int(xp.sum(masses[:present]))
-    goes_left = missing_goes_left(side == 1, missing_mass, int(left_mass[side, place]), mass)
-    first_right = float(ranked[end + 1]) if end + 1 < present else None
-    return Cut(best, float(ranked[end]), first_right, bool(goes_left))
-
-
-def _gains(rows: NodeRows, criterion: Criterion, ends: Array, present: int) -> tuple[Array, Array]:
-    """Return gains and left masses as [whether missing values go left, cut], from sorted rows."""
-    xp = backend_of(ends).xp
-
-    def sides(terms: Array) -> tuple[Array, Array]:
-        running = xp.cumulative_sum(terms)
-        left = xp.take(running, ends)[None, :]
-        if present < terms.shape[0]:
-            left = xp.concat([left, left + (running[-1] - running[present - 1])])
-        return left, running[-1] - left
-
-    whole_masses = sides(rows.masses)
-    left_mass, right_mass = map(to_float, whole_masses)
-    left_score = right_score = xp.zeros_like(left_mass)
-    for terms in _channels(rows):
-        left, right = map(to_float, sides(terms))
-        left_score = criterion.fold(left_score, left, right, left_mass, right_mass)
-        right_score = criterion.fold(right_score, right, left, right_mass, left_mass)
-    allowed = is_allowed(left_mass, right_mass, rows.least_mass)
-    if rows.least_rows > 1:
-        allowed &= is_allowed(*sides(xp.ones_like(rows.masses)), rows.least_rows)
-    gains = criterion.combine(left_score, right_score, left_mass, right_mass)
-    return where(allowed, gains, NO_SPLIT), whole_masses[0]
+    left_masses, mass = cuts.left_masses[:, 0, place], int(cuts.left_masses[0, 0, -1])
+    missing_mass = int(left_masses[-1] - left_masses[0])
+    goes_left = missing_goes_left(side == 1, missing_mass, int(left_masses[side]), mass)
+    following = float(ranked[place + 1])
+    first_right = None if math.isnan(following) else following
+    return Cut(best, float(ranked[place]), first_right, bool(goes_left))
 
 
 def _channels(rows: NodeRows) -> Iterator[Array]:
