@@ -55,6 +55,14 @@ def test_an_interrupted_fit_leaves_no_threads_and_no_model(monkeypatch):
         model.predict(X)
 
 
+@pytest.mark.parametrize("model", EVERY, ids=name_of)
+def test_no_thread_outlives_a_call(model, monkeypatch):
+    monkeypatch.setattr("tqdm.tqdm.monitor", None)
+    before = threading.enumerate()
+    output(fit_any(model, X, Y, n_jobs=3), X)
+    assert threading.enumerate() == before
+
+
 def test_a_failed_refit_keeps_the_earlier_model(monkeypatch):
     model = fit()
     expected = model.predict(X)

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
-from tqdm.auto import tqdm
-
 from gpuboost._backend import Array
 from gpuboost._ensembles.committees import Committee
 from gpuboost._ensembles.learners import Learner, Lesson
+from gpuboost._ensembles.progress import ProgressBar
 from gpuboost._ensembles.sampling import Bag
 from gpuboost._formulas.primitives import to_float
 from gpuboost._kernels.contract import Kernels
@@ -22,7 +21,7 @@ def fit_members(
         features = None if bag.features.takes_all else bag.features.features(bag.key)
         return Lesson(bag.key, counts, weight, features)
 
-    with tqdm(total=len(bags), unit="member", disable=not verbose) as progress:
+    with ProgressBar(total=len(bags), unit="member", disable=not verbose) as progress:
         members = learner.fit_many(kernels, [partial(lesson, bag) for bag in bags])
         return learner.committee(kernels, list(members))
 

@@ -4,19 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tqdm import tqdm
-
 from gpuboost._ensembles.metrics import METRICS, Scored
+from gpuboost._ensembles.progress import ProgressBar
 
 
 class Best(NamedTuple):
     round: int
     score: float
-
-
-class _ProgressBar(tqdm):
-    # tqdm's watchdog thread would outlive the fit.
-    monitor_interval = 0
 
 
 class Monitor:
@@ -30,7 +24,7 @@ class Monitor:
         self._metrics = list(dict.fromkeys(reversed(metrics)))[::-1]
         self._patience = patience
         self._rounds_done = 0
-        self._bar = _ProgressBar(total=rounds, unit="round") if verbose else None
+        self._bar = ProgressBar(total=rounds, unit="round") if verbose else None
 
     def record(self, training: Scored, *validation: Scored) -> None:
         """Note the end of a round. With no validation set, the bar shows the training score."""

@@ -105,9 +105,10 @@ def _best_gains(
 def _sums(rows: NodeRows, chosen: Any, features: np.ndarray, count: int) -> np.ndarray:
     """Return [mass | amount, feature, class]. Regression has one class, and classes no amount."""
     sums = np.zeros((2, count, max(rows.classes, 1)), np.int64)
-    np.add.at(sums[0], (features, rows.amounts[chosen] if rows.classes else 0), rows.masses[chosen])
+    cells = features * rows.classes + rows.amounts[chosen] if rows.classes else features
+    np.add.at(sums[0].reshape(-1), cells, rows.masses[chosen])
     if not rows.classes:
-        np.add.at(sums[1], (features, 0), rows.amounts[chosen])
+        np.add.at(sums[1].reshape(-1), cells, rows.amounts[chosen])
     return sums
 
 
