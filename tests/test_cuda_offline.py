@@ -38,6 +38,9 @@ def launches():
             forest.fit(X, target_for(X, 2)).predict_log_proba(X)
         gb.AdaBoostClassifier(gb.DecisionStumpClassifier(), n_estimators=2).fit(X, target_for(X, 2))
         gb.GBDTRegressor(n_estimators=1, max_depth=1).fit(scipy.sparse.csr_array(X), target_for(X))
+        for objective in ("reg:absoluteerror", "reg:pseudohubererror", "count:poisson"):
+            gb.GBDTRegressor(n_estimators=1, max_depth=1, objective=objective).fit(X, np.arange(40))
+        gb.GBDTClassifier(n_estimators=1, objective="binary:exponential").fit(X, target_for(X, 2))
     return {launch.source: launch for launch in device.launches}.values()
 
 

@@ -1,6 +1,5 @@
 """The emulator computes what NumPy computes."""
 
-
 import numpy as np
 import pytest
 

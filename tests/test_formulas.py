@@ -44,9 +44,11 @@ def test_floor_log2_is_exact_around_powers_of_two():
 def test_derivatives_match_finite_differences(loss, value):
     margin, y, step = np.linspace(-6, 6, 200), np.arange(200) % 2.0, 1e-4
     below, at, above = (value(margin + shift, y) for shift in (-step, 0, step))
-    np.testing.assert_allclose(loss.gradient(margin, y), (above - below) / (2 * step), atol=1e-8)
     np.testing.assert_allclose(
-        loss.hessian(margin, y), (above - 2 * at + below) / step**2, atol=1e-5
+        loss.gradient(margin, y, 0.0), (above - below) / (2 * step), atol=1e-8
+    )
+    np.testing.assert_allclose(
+        loss.hessian(margin, y, 0.0), (above - 2 * at + below) / step**2, atol=1e-5
     )
     np.testing.assert_allclose(loss.response(loss.link(np.array([0.01, 0.7]))), [0.01, 0.7])
 

@@ -49,7 +49,7 @@ def as_level(value: Any) -> Level:
         if float(value).is_integer():
             return int(value)
         # A float32 stands for its shortest decimal, so that its 0.1 matches float64's.
-        is_short = abs(value) < EXACT_INTEGERS and float(np.float32(value)) == float(value)
+        is_short = abs(float(value)) < EXACT_INTEGERS and float(np.float32(value)) == float(value)
         return float(str(np.float32(value))) if is_short else float(value)
     return str.__str__(value) if isinstance(value, str) else str(value)
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gpuboost._backend import Array
-from gpuboost._data.sums import exact_mean, exact_sum, scale_to_bits
-from gpuboost._formulas.elementary import log, softplus
-from gpuboost._formulas.losses import Loss
+from gpuboost._data.sums import exact_mean, exact_sum, scale_to_bits, to_masses
+from gpuboost._formulas.elementary import exp, log, log_factorial, softplus
+from gpuboost._formulas.losses import Loss, huber_loss
 from gpuboost._formulas.primitives import to_float
 from gpuboost._kernels.contract import Kernels
 
@@ -22,11 +22,12 @@ class Scored(NamedTuple):
     margins: Array  # float64 [output, row]
     targets: Array  # [output, row]
     weight: Array | None
+    parameters: tuple[float, ...]  # of the loss
 
 
 class Metric(NamedTuple):
     compute: Callable[[Scored], float]
-    tasks: tuple[str, ...]
+    kinds: tuple[str, ...]  # of the objectives that it suits
     higher_is_better: bool = False
 
 
@@ -58,6 +59,46 @@ def _rmse(data: Scored) -> float:
 
 def _mae(data: Scored) -> float:
     return exact_mean(abs(_residuals(data)), data.weight)
+
+
+def _pinball(data: Scored) -> float:
+    """Average over the levels, whose predictions are sorted as in `predict`."""
+    xp = data.kernels.backend.xp
+    misses = data.targets - xp.sort(data.margins, axis=0)
+    scores = [
+        exact_mean(xp.maximum(level * miss, (level - 1.0) * miss), data.weight)
+        for level, miss in zip(sorted(data.parameters), xp.unstack(misses), strict=True)
+    ]
+    return math.fsum(scores) / len(scores)
+
+
+def _pseudo_huber(data: Scored) -> float:
+    return exact_mean(huber_loss(_residuals(data), data.parameters[0]), data.weight)
+
+
+def _power(data: Scored, exponent: float) -> Array:
+    """Raise the predictions of a log link to a power."""
+    return data.kernels.apply(exp, data.margins * exponent)[0, :]
+
+
+def _poisson(data: Scored) -> float:
+    y, constant = data.targets[0, :], data.kernels.apply(log_factorial, data.targets)[0, :]
+    return exact_mean(_power(data, 1.0) - y * data.margins[0, :] + constant, data.weight)
+
+
+def _gamma(data: Scored) -> float:
+    return exact_mean(data.targets[0, :] * _power(data, -1.0) + data.margins[0, :], data.weight)
+
+
+def _gamma_deviance(data: Scored) -> float:
+    ratios = data.targets[0, :] * _power(data, -1.0)
+    return 2.0 * exact_mean(ratios - data.kernels.apply(log, ratios) - 1.0, data.weight)
+
+
+def _tweedie(data: Scored) -> float:
+    low, high = 1.0 - data.parameters[0], 2.0 - data.parameters[0]
+    terms = _power(data, high) / high - data.targets[0, :] * _power(data, low) / low
+    return exact_mean(terms, data.weight)
 
 
 def _logloss(data: Scored) -> float:
@@ -102,10 +143,36 @@ def _auc(data: Scored) -> float:
     return area / positives
 
 
+def _average_precision(data: Scored) -> float:
+    """Average, over the positives, the precision among the rows that score at least as high."""
+    xp = data.kernels.backend.xp
+    weight = xp.ones_like(data.margins[0, :]) if data.weight is None else data.weight
+    order = xp.argsort(-data.margins[0, :], stable=False)
+    ranked, mass = (
+        xp.take(-data.margins[0, :], order),
+        xp.take(xp.maximum(to_masses(weight)[0], 1), order),
+    )
+    positive = xp.where(xp.take(data.targets[0, :], order) == 1, mass, 0)
+    if not bool(xp.any(positive > 0)):
+        raise ValueError(
+            "eval_metric 'average_precision' needs a positive row in each eval_set entry."
+        )
+    last = xp.searchsorted(ranked, ranked, side="right") - 1
+    found, taken = (to_float(xp.take(xp.cumulative_sum(each), last)) for each in (positive, mass))
+    return exact_mean(found / taken, to_float(positive))
+
+
 _CLASSES = ("binary", "multiclass")
 METRICS = {
     "rmse": Metric(_rmse, ("regression", "binary")),
     "mae": Metric(_mae, ("regression", "binary")),
+    "mphe": Metric(_pseudo_huber, ("huber",)),
+    "quantile": Metric(_pinball, ("quantile",)),
+    "poisson-nloglik": Metric(_poisson, ("positive",)),
+    "gamma-nloglik": Metric(_gamma, ("positive",)),
+    "gamma-deviance": Metric(_gamma_deviance, ("gamma",)),
+    "tweedie-nloglik": Metric(_tweedie, ("tweedie",)),
+    "average_precision": Metric(_average_precision, ("binary",), higher_is_better=True),
     "logloss": Metric(_logloss, _CLASSES),
     "mlogloss": Metric(_logloss, _CLASSES),
     "error": Metric(_error, _CLASSES),

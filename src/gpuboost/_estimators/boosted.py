@@ -3,33 +3,30 @@
 import copy
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self, cast
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost._backend import Array, Backend
+from gpuboost._backend import Array, Backend, backend_of
 from gpuboost._data.dataset import Dataset
 from gpuboost._data.limits import MAX_DEPTH
 from gpuboost._ensembles.boosting import BoostingSettings, boost
 from gpuboost._ensembles.metrics import METRICS
 from gpuboost._ensembles.monitor import Monitor
+from gpuboost._ensembles.objectives import OBJECTIVES, Objective
 from gpuboost._estimators.base import Estimator
 from gpuboost._estimators.parameters import Rule, integer
-from gpuboost._formulas.losses import Loss
-from gpuboost._io.blueprint import Blueprint, Finish
+from gpuboost._io.blueprint import Blueprint
 from gpuboost._io.to_xgboost import to_xgboost
 from gpuboost._kernels.contract import Kernels
 from gpuboost._trees.forest import Forest
 from gpuboost._trees.newton import NewtonSettings
 
 
-class Task(NamedTuple):
-    name: str
-    loss: Loss
-    objectives: tuple[str, ...]  # xgboost's names for the loss
-    default_metric: str
-    finish: Finish
+def _is_set(estimator: Any, name: str) -> bool:
+    return not np.array_equal(getattr(estimator, name), getattr(type(estimator), name))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -50,7 +47,11 @@ class BoostedTrees(Estimator):
     objective: str | None = None
     eval_metric: str | Sequence[str] | None = None
     early_stopping_rounds: int | None = None
+    use_hessian: bool = True
     verbose: bool = False
+
+    _objective_name = cast("str | None", None)
+    _loss_parameters = cast("tuple[float, ...]", ())
 
     def fit(
         self,
@@ -78,10 +79,16 @@ class BoostedTrees(Estimator):
             Overrides the estimator's ``verbose``.
         """
         with self._fitting(X, y, sample_weight) as (draft, kernels, train):
-            train = draft._with_marks(draft._prepare_training(train))
+            draft._choose_objective()
+            train = draft._for_objective(draft._prepare_training(train))
             validation = draft._validation_sets(kernels.backend, eval_set, sample_weight_eval_set)
             draft._boost(kernels, train, validation, self.verbose if verbose is None else verbose)
         return self
+
+    def apply(self, X: Any) -> Array:
+        """Return the number of each row's leaf in each tree, of shape (n_samples, n_trees)."""
+        with self._serving(X) as (kernels, features):
+            return backend_of(X).asarray(self.forest_.leaves(kernels, features).T)
 
     def to_xgboost(self) -> Any:
         """Return an ``xgboost.Booster`` with the same trees, in float32."""
@@ -108,28 +115,69 @@ class BoostedTrees(Estimator):
         return {"max_depth": integer(0, MAX_DEPTH)}
 
     @property
-    def _task(self) -> Task:
-        raise NotImplementedError
+    def _target_kind(self) -> str:
+        return {0: "regression", 2: "binary"}.get(self._class_count, "multiclass")
+
+    @property
+    def _objective(self) -> Objective:
+        """The one that the model was fitted for, whatever its parameters are now."""
+        choices = OBJECTIVES[self._target_kind]
+        objective = choices[self._objective_name or next(iter(choices))]
+        if len(self._loss_parameters) > 1:
+            # Metrics of one prediction do not suit several quantiles.
+            objective = replace(objective, kinds=objective.kinds[1:])
+        return replace(objective, parameters=self._loss_parameters or objective.parameters)
+
+    def _choose_objective(self) -> None:
+        kind = self._target_kind
+        if self.objective not in (None, *OBJECTIVES[kind]):
+            raise ValueError(
+                f"objective must be None or among {tuple(OBJECTIVES[kind])} for a {kind} target, "
+                f"got {self.objective!r}."
+            )
+        self._objective_name, self._loss_parameters = self.objective, ()
+        own = self._objective.taken_from
+        for name, other in OBJECTIVES[kind].items():
+            if other.taken_from not in (None, own) and _is_set(self, other.taken_from):
+                raise ValueError(f"{other.taken_from} needs objective={name!r}.")
+        if own is not None:
+            if getattr(self, own) is None:
+                raise ValueError(f"objective={self.objective!r} needs {own}.")
+            self._loss_parameters = tuple(np.ravel(getattr(self, own)).astype(float).tolist())
 
     def _outputs(self, kernels: Kernels, X: Array) -> Array:
         return self.forest_.margins(kernels, X)
 
     def _blueprint(self) -> Blueprint:
-        return super()._blueprint()._replace(finish=self._task.finish)
+        return super()._blueprint()._replace(finish=self._objective.finish)
 
     def _state(self) -> dict[str, Any]:
-        return {**super()._state(), "history": self._history, "best": self._best}
+        objective = {"name": self._objective_name, "parameters": self._loss_parameters}
+        return {
+            **super()._state(),
+            "objective": objective,
+            "history": self._history,
+            "best": self._best,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._objective_name = state["objective"]["name"]
+        self._loss_parameters = tuple(map(float, state["objective"]["parameters"]))
+        super()._restore(state)
 
     @property
     def _leaf_shape(self) -> tuple[int, bool]:
-        return self._class_count if self._task.finish == "softmax" else 1, False
+        objective = self._objective
+        return self._class_count if objective.finish == "softmax" else len(
+            objective.parameters
+        ), False
 
     def _restore_fit(self, forest: Forest, state: dict[str, Any]) -> None:
         self.forest_, self._history, best = forest, dict(state["history"]), state["best"]
         self._best = None if best is None else (int(best[0]), float(best[1]))
 
-    def _with_marks(self, data: Dataset) -> Dataset:
-        """Return a data set with a target for each output."""
+    def _for_objective(self, data: Dataset) -> Dataset:
+        """Check the targets against the objective, and put them in the form that its loss takes."""
         return data
 
     def _prepare_training(self, train: Dataset) -> Dataset:
@@ -155,35 +203,29 @@ class BoostedTrees(Estimator):
                 f"sample_weight_eval_set has {len(weights)} entries and eval_set has {len(pairs)}."
             )
         return [
-            self._with_marks(
+            self._for_objective(
                 self._held_out(backend, X, y, weights[entry], f" of eval_set[{entry}]")
             )
             for entry, (X, y) in enumerate(pairs)
         ]
 
     def _metric_names(self) -> Sequence[str]:
-        names = self.eval_metric or self._task.default_metric
+        names = self.eval_metric or self._objective.metric
         names = [names] if isinstance(names, str) else names
-        allowed = [name for name, metric in METRICS.items() if self._task.name in metric.tasks]
+        kinds = set(self._objective.kinds)
+        allowed = [name for name, metric in METRICS.items() if kinds.intersection(metric.kinds)]
         for name in names:
             if name not in allowed:
                 raise ValueError(
-                    f"eval_metric must be among {allowed} for a {self._task.name} target, "
-                    f"got {name!r}."
+                    f"eval_metric must be among {allowed} for this objective, got {name!r}."
                 )
         return names
 
     def _boost(
         self, kernels: Kernels, train: Dataset, validation: list[Dataset], verbose: bool
     ) -> None:
-        task = self._task
-        if self.objective not in (None, *task.objectives):
-            raise ValueError(
-                f"objective must be None or among {task.objectives} for a {task.name} target, "
-                f"got {self.objective!r}."
-            )
         settings = BoostingSettings(
-            loss=task.loss,
+            objective=self._objective if self.use_hessian else self._objective.first_order(),
             rounds=int(self.n_estimators),
             max_bin=int(self.max_bin),
             base_score=self.base_score,

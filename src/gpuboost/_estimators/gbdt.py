@@ -3,27 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gpuboost._backend import Array, backend_of
 from gpuboost._data.dataset import Dataset
 from gpuboost._data.targets import one_hot
 from gpuboost._ensembles.metrics import best_class, respond
 from gpuboost._estimators.base import documented
-from gpuboost._estimators.boosted import BoostedTrees, Task
+from gpuboost._estimators.boosted import BoostedTrees
 from gpuboost._estimators.tasks import Classifier, Regressor
-from gpuboost._formulas.losses import LOGISTIC, SOFTMAX, SQUARED_ERROR
 from gpuboost._formulas.primitives import where
+from gpuboost._io.blueprint import Blueprint
 from gpuboost._kernels.contract import Kernels
 
-_REGRESSION = Task("regression", SQUARED_ERROR, ("reg:squarederror",), "rmse", "sum")
-_BINARY = Task("binary", LOGISTIC, ("binary:logistic",), "logloss", "sigmoid")
-# xgboost's classifier also takes its default, binary:logistic, to mean softmax for many classes.
-_MULTICLASS = Task(
-    "multiclass",
-    SOFTMAX,
-    ("multi:softprob", "multi:softmax", "binary:logistic"),
-    "mlogloss",
-    "softmax",
-)
+_LEAST_MEAN = 1e-90
 
 _PARAMETERS = """n_estimators : int, default=100
         Rounds of boosting. A round adds one tree, or one for each of three or more classes.
@@ -44,11 +37,11 @@ _PARAMETERS = """n_estimators : int, default=100
     colsample_bytree, colsample_bylevel, colsample_bynode : float, default=1
         The share of features for a tree, of those for a level, and of those for a node.
     base_score : float, optional
-        The prediction before the first tree. The default is the weighted mean of the target.
-    objective : str, optional
-        xgboost's name for the loss. The target decides the loss, and this must agree with it.
+        The prediction before the first tree. The default is the best constant.
     eval_metric : str or list of str, optional
-        From rmse, mae, logloss, mlogloss, error, merror and auc. The default follows the loss.
+        Names from docs/gbdt.md. The default follows the objective.
+    use_hessian : bool, default=True
+        False gives first-order gradient boosting, in which every hessian is 1.
     early_stopping_rounds : int, optional
         Stop when the last metric on the last ``eval_set`` entry has not improved for this many
         rounds, and keep only the rounds up to the best.
@@ -58,11 +51,20 @@ _PARAMETERS = """n_estimators : int, default=100
 
 
 @documented(parameters=_PARAMETERS)
+@dataclass(kw_only=True, repr=False, eq=False)
 class GBDTRegressor(Regressor, BoostedTrees):
-    """Histogram gradient boosting on squared error, with xgboost's parameters.
+    """Histogram gradient boosting for values, with xgboost's parameters.
 
     Parameters
     ----------
+    objective : str, default="reg:squarederror"
+        Or "reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror", "count:poisson",
+        "reg:gamma" or "reg:tweedie".
+    huber_slope : float, default=1
+        The miss at which the pseudo-Huber loss turns from square to linear.
+    quantile_alpha : float or list of float
+        The levels of the quantile loss.
+    tweedie_variance_power : float, default=1.5
     {parameters}
 
     Attributes
@@ -78,18 +80,61 @@ class GBDTRegressor(Regressor, BoostedTrees):
     array([10., 30.])
     """
 
-    @property
-    def _task(self) -> Task:
-        return _REGRESSION
+    huber_slope: float = 1.0
+    quantile_alpha: Any = None
+    tweedie_variance_power: float = 1.5
+
+    def predict(self, X: Any) -> Array:
+        """Return float64 predictions in the array type of ``X``. Each quantile has a column."""
+        return self._from_outputs(X, self._predictions)
+
+    def _predictions(self, kernels: Kernels, margins: Array) -> Array:
+        objective, xp = self._objective, kernels.backend.xp
+        if margins.shape[0] > 1:
+            # Sorting keeps quantiles from crossing, and never raises their total loss.
+            ranks = kernels.backend.asarray(np.argsort(np.argsort(objective.parameters)))
+            return xp.take(xp.sort(margins + 0.0, axis=0), ranks, axis=0).T
+        return (
+            respond(kernels, objective.loss, margins) if objective.finish == "exp" else margins
+        )[0, :]
+
+    def _blueprint(self) -> Blueprint:
+        if len(self._loss_parameters) > 1:
+            raise ValueError("Exports take one quantile, since several are sorted after the trees.")
+        return super()._blueprint()
+
+    def _for_objective(self, data: Dataset) -> Dataset:
+        kinds, lowest = self._objective.kinds, float(backend_of(data.targets).xp.min(data.targets))
+        if ("positive" in kinds and lowest < 0) or ("gamma" in kinds and lowest == 0):
+            wanted = "above 0" if "gamma" in kinds else "of at least 0"
+            raise ValueError(
+                f"objective={self.objective!r} needs y {wanted}, and y has {lowest:g}."
+            )
+        return data
+
+    def _prepare_training(self, train: Dataset) -> Dataset:
+        if "positive" in self._objective.kinds:
+            if not float(backend_of(train.targets).xp.max(train.targets)) > _LEAST_MEAN:
+                raise ValueError(
+                    f"objective={self.objective!r} needs some y above {_LEAST_MEAN:g}."
+                )
+            if self.base_score is not None and not self.base_score > _LEAST_MEAN:
+                raise ValueError(
+                    f"base_score must be positive for a log link, got {self.base_score!r}."
+                )
+        return train
 
 
 @documented(parameters=_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class GBDTClassifier(Classifier, BoostedTrees):
-    """Histogram gradient boosting on logistic or softmax loss, with xgboost's parameters.
+    """Histogram gradient boosting for classes, with xgboost's parameters.
 
     Parameters
     ----------
+    objective : str, optional
+        "binary:logistic", the default, or "binary:exponential". More classes take softmax, which
+        is "multi:softprob".
     {parameters}
     scale_pos_weight : float, default=1
         The factor on the training weights of the second of two classes.
@@ -116,31 +161,30 @@ class GBDTClassifier(Classifier, BoostedTrees):
         """Return the log odds of the second of two classes, or else a margin for each class."""
         return self._from_outputs(X, lambda _, m: m[0, :] if m.shape[0] == 1 else m.T)
 
-    @property
-    def _task(self) -> Task:
-        return _BINARY if len(self.classes_) == 2 else _MULTICLASS
-
     def _probabilities(self, kernels: Kernels, outputs: Array) -> Array:
-        if self._task is _BINARY:
+        if self.n_classes_ == 2:
             outputs = kernels.backend.xp.concat([-outputs, outputs])
-        return respond(kernels, self._task.loss, outputs)
+        return respond(kernels, self._objective.loss, outputs)
 
     def _best_class(self, kernels: Kernels, outputs: Array) -> Array:
         return best_class(kernels, outputs)
 
-    def _with_marks(self, data: Dataset) -> Dataset:
-        marks = data.targets if self._task is _BINARY else one_hot(data.targets, self.n_classes_)
+    def _check_training(self, train: Dataset) -> None:
+        if len(self.classes_) < 2:
+            raise ValueError(f"y has only one class, {self.classes_.tolist()[0]!r}.")
+        super()._check_training(train)
+
+    def _for_objective(self, data: Dataset) -> Dataset:
+        marks = data.targets if self.n_classes_ == 2 else one_hot(data.targets, self.n_classes_)
         xp = backend_of(marks).xp
         return data._replace(targets=xp.astype(marks, xp.uint8))
 
     def _prepare_training(self, train: Dataset) -> Dataset:
-        if len(self.classes_) < 2:
-            raise ValueError(f"y has only one class, {self.classes_.tolist()[0]!r}.")
         if self.base_score is not None and not 0 < self.base_score < 1:
             raise ValueError(f"base_score must lie between 0 and 1, got {self.base_score!r}.")
         if self.scale_pos_weight == 1:
             return train
-        if self._task is not _BINARY:
+        if self.n_classes_ != 2:
             raise ValueError(
                 f"scale_pos_weight needs two classes, and y has {len(self.classes_)}. "
                 "Use sample_weight."

@@ -55,6 +55,13 @@ def _is_class_weights(value: Any) -> bool:
     return isinstance(value, Mapping) and all(map(_positive(MAX_WEIGHT).holds, value.values()))
 
 
+def _is_levels(value: Any) -> bool:
+    levels = (
+        list(value) if isinstance(value, list | tuple | np.ndarray) and np.ndim(value) else [value]
+    )
+    return all(_is(x, Real) and 0 < x < 1 for x in levels) and len(set(levels)) == len(levels) > 0
+
+
 def _is_names(value: Any) -> bool:
     names = value if isinstance(value, list | tuple) else [value]
     return len(names) > 0 and all(isinstance(name, str) for name in names)
@@ -95,6 +102,12 @@ _RULES = {
     "base_score": Rule(
         "a number within 1e100 of 0", lambda x: _is(x, Real) and abs(x) <= 1e100
     ).or_none(),
+    "huber_slope": Rule("from 1e-100 to 1e100", lambda x: _is(x, Real) and 1e-100 <= x <= 1e100),
+    "quantile_alpha": Rule(
+        "a level between 0 and 1, or a list of different ones", _is_levels
+    ).or_none(),
+    "tweedie_variance_power": Rule("above 1 and below 2", lambda x: _is(x, Real) and 1 < x < 2),
+    "use_hessian": _BOOLEAN,
     "objective": Rule("a name", lambda x: isinstance(x, str)).or_none(),
     "eval_metric": Rule("a name or a list of names", _is_names).or_none(),
     "early_stopping_rounds": integer(1).or_none(),

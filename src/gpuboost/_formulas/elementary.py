@@ -8,6 +8,7 @@ _ROUNDER = 1.5 * 2.0**52
 _LN2_HIGH = 0.6931471803691238
 _LN2_LOW = 1.9082149292705877e-10
 LOG2_E = 1.4426950408889634
+_HALF_LOG_TAU = 0.9189385332046728
 _SQRT2 = 1.4142135623730951
 # exp saturates here, so that neither it nor its reciprocal is subnormal.
 _LARGEST_ARGUMENT = 700.0
@@ -83,3 +84,14 @@ def sigmoid(x: Value) -> Value:
 def softplus(x: Value) -> Value:
     """Return ln(1 + e**x) without overflow."""
     return maximum(x, 0.0) + log(1.0 + exp(-absolute(x)))
+
+
+def log_factorial(x: Value) -> Value:
+    """Return ln x! within 1e-11 for real x of at least 0, by Stirling's series at x + 9."""
+    shifted = x + 9.0
+    skipped = (x + 1.0) / shifted
+    for step in range(2, 9):
+        skipped = skipped * ((x + step) / shifted)
+    square = 1.0 / (shifted * shifted)
+    series = (((1 / 1260 - square * (1 / 1680)) * square - 1 / 360) * square + 1 / 12) / shifted
+    return (x + 0.5) * log(shifted) - shifted + _HALF_LOG_TAU + series - log(skipped)

@@ -43,6 +43,10 @@ def to_wide_integer(value: Value) -> Value:
     return to_integer(value)
 
 
+def square_root(value: Value) -> Value:
+    return backend_of(value).xp.sqrt(value)
+
+
 def power_of_two(exponent: Value) -> Value:
     """Return 2**exponent for a whole float64 between the lowest and the highest exponent."""
     backend = backend_of(exponent)

@@ -7,7 +7,7 @@ import numpy as np
 from gpuboost._data.schema import Schema
 from gpuboost._trees.forest import Forest
 
-Finish = Literal["sum", "mean", "sigmoid", "softmax", "median"]
+Finish = Literal["sum", "mean", "exp", "sigmoid", "softmax", "median"]
 """The step from the trees to the output."""
 
 

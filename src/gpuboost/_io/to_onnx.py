@@ -90,6 +90,8 @@ def _finish(graph: _Graph, model: Blueprint, sums: str) -> str:
     sums = graph.add("Add", sums, model.forest.intercept)
     if model.finish == "mean":
         return graph.add("Div", sums, float(len(model.forest)))
+    if model.finish == "exp":
+        return graph.add("Exp", sums)
     if model.finish == "sigmoid":
         sums = graph.add("Mul", sums, [0.0, 1.0])
     return sums if model.finish == "sum" else graph.add("Softmax", sums, axis=1)

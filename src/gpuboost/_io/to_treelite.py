@@ -10,6 +10,7 @@ from gpuboost._trees.forest import Forest
 _POSTPROCESSORS = {
     "sum": "identity",
     "mean": "identity",
+    "exp": "exponential",
     "sigmoid": "sigmoid",
     "softmax": "softmax",
 }

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from gpuboost._data.schema import Schema
-from gpuboost._formulas.elementary import sigmoid
 from gpuboost._io.blueprint import Blueprint
 from gpuboost._trees.forest import Forest
 
 _NO_PARENT = 2**31 - 1
 _INT64_CATEGORIES = 15
 _FORBIDDEN_IN_NAMES = "[]<"
+_NEUTRAL_SCORES = {"sigmoid": 0.5, "exp": 1.0}
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -31,9 +31,7 @@ def to_xgboost(model: Blueprint) -> Any:
         "trees": trees,
         "cats": _categories(schema),
     }
-    # xgboost takes the intercept after the inverse link, where float32 loses it near 1.
-    intercept = np.zeros(1) if model.finish == "sigmoid" else forest.intercept
-    base_score = sigmoid(intercept) if model.finish == "sigmoid" else intercept
+    base_score = np.array([_NEUTRAL_SCORES[model.finish]]) if _has_link(model) else forest.intercept
     learner = {
         "attributes": {},
         "feature_names": [str(name) for name in schema.names or ()],
@@ -53,6 +51,11 @@ def to_xgboost(model: Blueprint) -> Any:
     return xgboost.Booster(model_file=bytearray(text.encode()))
 
 
+def _has_link(model: Blueprint) -> bool:
+    """xgboost takes such an intercept after the link, losing digits, so a tree adds it."""
+    return model.finish in _NEUTRAL_SCORES
+
+
 def _check_expressible(model: Blueprint) -> None:
     forest, names = model.forest, model.schema.names
     used = forest.feature[forest.left != 0]
@@ -69,9 +72,10 @@ def _check_expressible(model: Blueprint) -> None:
 
 
 def _objective(finish: str, outputs: int) -> dict[str, Any]:
+    """Any objective with the right link predicts the same."""
     if finish == "softmax":
         return {"name": "multi:softprob", "softmax_multiclass_param": {"num_class": str(outputs)}}
-    name = "binary:logistic" if finish == "sigmoid" else "reg:squarederror"
+    name = {"sigmoid": "binary:logistic", "exp": "reg:gamma"}.get(finish, "reg:squarederror")
     return {"name": name, "reg_loss_param": {"scale_pos_weight": "1"}}
 
 
@@ -88,7 +92,7 @@ def _tree(model: Blueprint, number: int, codes: dict[int, np.ndarray]) -> dict[s
     sets = {node: codes[root + node] for node in range(nodes) if root + node in codes}
     by_set = np.isin(np.arange(nodes), list(sets))
     sizes = [len(members) for members in sets.values()]
-    value = tree.value + (tree.intercept[0] if model.finish == "sigmoid" and number == 0 else 0.0)
+    value = tree.value + (tree.intercept[0] if _has_link(model) and number == 0 else 0.0)
     conditions = np.where(is_split, _first_above(np.where(by_set, 0.0, tree.threshold)), value)
     return {
         "id": number,

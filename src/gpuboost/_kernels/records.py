@@ -90,6 +90,7 @@ class Targets(NamedTuple):
     target: Array  # float64 or uint8 [row]
     weight: Array  # float64 [row], read only if ``weighted``
     weighted: bool
+    parameter: float = 0.0  # of the loss
 
 
 class Gradients(NamedTuple):

@@ -44,6 +44,10 @@ def _floor_log2(value: float) -> Any:
     return np.float64(np.int32(min(max(exponent, LOWEST_EXPONENT), HIGHEST_EXPONENT)))
 
 
+def _square_root(value: float) -> float:
+    return np.sqrt(value)
+
+
 def _where(condition: bool, if_true: Any, if_false: Any) -> Any:
     return select(condition, if_true, if_false)
 
@@ -53,6 +57,7 @@ _PRIMITIVES = {
     primitives.to_float: _to_float,
     primitives.to_integer: _to_integer,
     primitives.to_wide_integer: _to_wide_integer,
+    primitives.square_root: _square_root,
     primitives.power_of_two: _power_of_two,
     elementary.floor_log2: _floor_log2,
 }

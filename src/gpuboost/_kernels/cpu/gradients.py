@@ -91,8 +91,12 @@ def measure_gradients(gradient: Any, hessian: Any) -> Callable[..., None]:
             margin = targets.margin[row]
             target = to_float(targets.target[row])
             weight = row_weight(targets, row)
-            gradient_peak = max(gradient_peak, float_bits(abs(gradient(margin, target) * weight)))
-            hessian_peak = max(hessian_peak, float_bits(hessian(margin, target) * weight))
+            gradient_peak = max(
+                gradient_peak, float_bits(abs(gradient(margin, target, targets.parameter) * weight))
+            )
+            hessian_peak = max(
+                hessian_peak, float_bits(hessian(margin, target, targets.parameter) * weight)
+            )
         atomic_max(gradients.peaks, GRADIENT, peak_exponent(bits_float(gradient_peak)))
         atomic_max(gradients.peaks, HESSIAN, peak_exponent(bits_float(hessian_peak)))
 
@@ -112,8 +116,8 @@ def round_gradients(gradient: Any, hessian: Any) -> Callable[..., None]:
             target = to_float(targets.target[row])
             weight = row_weight(targets, row)
             gradients.pairs[row] = round_pair(
-                gradient(margin, target),
-                hessian(margin, target),
+                gradient(margin, target, targets.parameter),
+                hessian(margin, target, targets.parameter),
                 weight,
                 gradient_scale,
                 hessian_scale,

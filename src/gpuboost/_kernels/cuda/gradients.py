@@ -84,8 +84,12 @@ def measure_gradients(gradient: Any, hessian: Any) -> Callable[..., None]:
             margin = targets.margin[row]
             target = float(targets.target[row])
             weight = row_weight(targets, row)
-            gradient_peak = maximum(gradient_peak, absolute(gradient(margin, target) * weight))
-            hessian_peak = maximum(hessian_peak, hessian(margin, target) * weight)
+            gradient_peak = maximum(
+                gradient_peak, absolute(gradient(margin, target, targets.parameter) * weight)
+            )
+            hessian_peak = maximum(
+                hessian_peak, hessian(margin, target, targets.parameter) * weight
+            )
         _raise_peak(gradients, GRADIENT, gradient_peak)
         _raise_peak(gradients, HESSIAN, hessian_peak)
 
@@ -106,8 +110,8 @@ def round_gradients(gradient: Any, hessian: Any) -> Callable[..., None]:
             pair = 0
             if rules.kept_draws == DRAWS or row_is_sampled(key, row, rules.kept_draws):
                 pair = round_pair(
-                    gradient(targets.margin[row], float(targets.target[row])),
-                    hessian(targets.margin[row], float(targets.target[row])),
+                    gradient(targets.margin[row], float(targets.target[row]), targets.parameter),
+                    hessian(targets.margin[row], float(targets.target[row]), targets.parameter),
                     row_weight(targets, row),
                     gradient_scale,
                     hessian_scale,

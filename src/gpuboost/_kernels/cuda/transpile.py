@@ -41,6 +41,10 @@ def _to_integer(value: Any) -> Any:
     return np.int64(value)
 
 
+def _square_root(value: float) -> float:
+    return cupy.sqrt(value)
+
+
 def _power_of_two(exponent: float) -> float:
     return cupy.ldexp(1.0, np.int32(exponent))
 
@@ -50,6 +54,7 @@ _PRIMITIVES = {
     primitives.to_float: _to_float,
     primitives.to_integer: _to_integer,
     primitives.to_wide_integer: _to_integer,
+    primitives.square_root: _square_root,
     primitives.power_of_two: _power_of_two,
 }
 

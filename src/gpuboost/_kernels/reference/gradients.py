@@ -33,7 +33,8 @@ def softmax(margins: Array, probabilities: Array) -> None:
 def _derivatives(loss: Loss, targets: Targets) -> tuple[Array, Array, Array]:
     target = to_float(targets.target)
     weight = targets.weight if targets.weighted else backend_of(target).xp.ones_like(target)
-    return loss.gradient(targets.margin, target), loss.hessian(targets.margin, target), weight
+    arguments = (targets.margin, target, targets.parameter)
+    return loss.gradient(*arguments), loss.hessian(*arguments), weight
 
 
 def measure_gradients(work: Workspace, loss: Loss, targets: Targets) -> None:
