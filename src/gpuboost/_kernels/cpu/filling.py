@@ -3,12 +3,17 @@
 import numpy as np
 
 from gpuboost._backend import Array
+from gpuboost._formulas.primitives import to_integer, where
+from gpuboost._formulas.splits import MISSING_BIN
 from gpuboost._kernels.cpu.intrinsics import add_two, advance, scratch
 from gpuboost._kernels.cpu.routing import gather_sparse
-from gpuboost._kernels.cpu.scan import NodeRows, Scan
-from gpuboost._kernels.records import BLOCK_FEATURES, Columns, Limits
+from gpuboost._kernels.cpu.scan import STRIDE, NodeRows, Scan
+from gpuboost._kernels.impurity_nodes import random_bin
+from gpuboost._kernels.records import BLOCK_FEATURES, Columns, Limits, Sample
 
 _TILE_ROWS = 1024
+# In a larger node, scanning a whole histogram adds little.
+_TWO_SIDED_ROWS = 4096
 # A node with more than one row in this many reads dense bins by column.
 _BY_COLUMN = 16
 # Looking a row up in a sparse feature costs about as much as visiting this many entries.
@@ -56,6 +61,50 @@ def fill(
         if limits.leaf_rows > 1:
             for index in range(size):
                 scan.counts[tile[index]] += 1
+
+
+def sum_two_sides(
+    scan: Scan,
+    columns: Columns,
+    blocks: Array,
+    sample: Sample,
+    limits: Limits,
+    rows: NodeRows,
+    node: int,
+    feature: int,
+) -> int:
+    """A random threshold needs only the sums on its two sides, which take no histogram.
+
+    Set the running sums and return the number of cuts, or return 0 where this does not apply.
+    """
+    is_plain = not (columns.is_sparse or columns.is_category[feature]) and limits.leaf_rows == 1
+    if not (is_plain and rows.channels <= 2 and rows.size <= _TWO_SIDED_ROWS):
+        return 0
+    tile = scratch(np.int32, _TWO_SIDED_ROWS)
+    bins, step = _dense_bins(columns, blocks, feature, rows.size)
+    lowest, highest = MISSING_BIN, 0
+    for index in range(rows.size):
+        bin = to_integer(bins[rows.order[index] * step])
+        tile[index] = bin
+        lowest, highest = min(lowest, bin), max(highest, bin)
+    if lowest == highest or highest == MISSING_BIN:
+        return int(lowest == highest)
+    drawn = random_bin(sample, node, feature, lowest, highest)
+    left_mass = left_amount = mass = amount = 0
+    for index in range(rows.size):
+        own_mass, is_left = rows.masses[index], tile[index] <= drawn
+        # With two classes, this is the mass of the second.
+        own = where(limits.classes > 0, own_mass & -rows.amounts[index], rows.amounts[index])
+        left_mass += where(is_left, own_mass, 0)
+        left_amount += where(is_left, own, 0)
+        mass += own_mass
+        amount += own
+    scan.bins[0], scan.bins[1] = lowest, highest
+    scan.masses[0], scan.masses[1] = left_mass, mass
+    scan.sums[0], scan.sums[1] = left_mass - left_amount, mass - amount
+    last = advance(scan.sums, (rows.channels - 1) * STRIDE)
+    last[0], last[1] = left_amount, amount
+    return 2
 
 
 def _dense_bins(columns: Columns, blocks: Array, feature: int, rows: int) -> tuple[Array, int]:

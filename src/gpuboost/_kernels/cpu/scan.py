@@ -15,22 +15,16 @@ from gpuboost._formulas.primitives import to_float, where
 from gpuboost._formulas.splits import BINS, MISSING_BIN, category_key, missing_goes_left
 from gpuboost._kernels.cpu.categories import sort_by_key
 from gpuboost._kernels.cpu.intrinsics import (
-    FLAGS,
     advance,
     bits_float,
-    count_bits,
     float_bits,
-    lowest_bit,
     scratch,
-    take_flags,
 )
 from gpuboost._kernels.impurity_nodes import middle_bin, random_category_key
 from gpuboost._kernels.records import Limits, Sample
 
 # Loops run on to a multiple of this, so that no cuts are left to scalar code.
 VECTOR = 8
-# Cuts are listed this many at a time, which in a small node takes no unpredictable branch.
-_LISTED = 4
 STRIDE = BINS + VECTOR
 BOTH_SIDES = 2 * STRIDE
 
@@ -62,23 +56,6 @@ class NodeRows(NamedTuple):
     size: int
     channels: int
     least_mass: float
-
-
-def list_cuts(scan: Scan) -> int:
-    """List the bins that hold rows, and return how many there are."""
-    cuts = 0
-    for first in range(0, BINS, FLAGS):
-        mask = take_flags(advance(scan.seen, first))
-        place = cuts
-        cuts += count_bits(mask)
-        while True:
-            for lane in range(_LISTED):
-                scan.bins[place + lane] = first + lowest_bit(mask)
-                mask &= mask - 1
-            place += _LISTED
-            if mask == 0:
-                break
-    return cuts
 
 
 def _take(cells: Array, cell: int) -> int:

@@ -16,8 +16,9 @@ from gpuboost._formulas.primitives import to_integer
 from gpuboost._formulas.random import SHUFFLE_ROUNDS, draw, swap_or_not
 from gpuboost._formulas.splits import BINS, TIE_FACTOR
 from gpuboost._kernels.cpu.categories import record_set
-from gpuboost._kernels.cpu.filling import fill, sum_all
+from gpuboost._kernels.cpu.filling import fill, sum_all, sum_two_sides
 from gpuboost._kernels.cpu.intrinsics import CACHE_LINE, advance, atomic_max, scratch
+from gpuboost._kernels.cpu.occupied import list_bins
 from gpuboost._kernels.cpu.scan import (
     BOTH_SIDES,
     STRIDE,
@@ -28,7 +29,6 @@ from gpuboost._kernels.cpu.scan import (
     count_sides,
     cut_rater,
     first_best,
-    list_cuts,
     order_categories,
 )
 from gpuboost._kernels.cpu.shares import overlap, share
@@ -162,7 +162,7 @@ def _sum_feature(
 ) -> tuple[int, int]:
     """Take the running sums, and return how many cuts and how many categories there are."""
     fill(scan, columns, blocks, limits, rows, feature)
-    cuts, present = list_cuts(scan), 0
+    cuts, present = list_bins(scan.seen, scan.bins), 0
     if columns.is_category[feature]:
         present = order_categories(scan, sample, limits, node, feature, cuts)
     accumulate(scan, limits, rows.channels, cuts)
@@ -207,7 +207,11 @@ def _node_rater(rate_cuts: Any) -> Callable[..., int]:
             if (turn - first_turn) % _DRAWN == 0:
                 _draw_places(limits, key, turn, min(_DRAWN, stop_turn - turn), places)
             feature = sample.features[places[(turn - first_turn) % _DRAWN]]
-            cuts, _ = _sum_feature(scan, columns, blocks, sample, limits, rows, node, feature)
+            source, cuts = (scan, columns, blocks, sample, limits, rows, node, feature), 0
+            if limits.random_thresholds:
+                cuts = sum_two_sides(*source)
+            if cuts == 0:
+                cuts, _ = _sum_feature(*source)
             if cuts == 1:
                 continue
             sides, first, stop, drawn = count_sides(scan, cuts), 0, cuts - 1, -1

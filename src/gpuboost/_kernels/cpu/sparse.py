@@ -9,6 +9,7 @@ import numpy as np
 from gpuboost._backend import Array
 from gpuboost._formulas.fixed_point import gradient_of, hessian_of
 from gpuboost._formulas.primitives import to_integer
+from gpuboost._formulas.splits import BINS, MISSING_BIN
 from gpuboost._kernels.cpu.gains import (
     CANDIDATES,
     accumulate,
@@ -18,8 +19,9 @@ from gpuboost._kernels.cpu.gains import (
 )
 from gpuboost._kernels.cpu.histograms import clear_feature
 from gpuboost._kernels.cpu.intrinsics import add_two, advance, scratch
+from gpuboost._kernels.cpu.occupied import LIST_CELLS, list_bins
 from gpuboost._kernels.cpu.shares import share
-from gpuboost._kernels.newton_nodes import first_node, is_searched, node_count
+from gpuboost._kernels.newton_nodes import first_node, is_searched, least_hessian, node_count
 from gpuboost._kernels.records import FEATURE_CELLS, Batch, Columns, Gradients, Growth, Rules, Trees
 
 # Tasks take turns at this many features, which evens out data whose first features are fullest.
@@ -48,21 +50,44 @@ def _sum_entries(
     entry: int,
     links: Array,
     cells: Array,
-) -> None:
-    """Take running sums of the chain from ``entry``. The node's other rows are in the zero bin."""
-    first, bins = columns.entry_starts[feature], columns.bin_counts[feature]
-    clear_feature(cells, bins)
-    gradient, hessian = gradients.gradient[node], gradients.hessian[node]
+    seen: Array,
+) -> int:
+    """Add the chain from ``entry``, and the node's other rows at zero. Return its hessian."""
+    first, gradient, hessian = columns.entry_starts[feature], 0, 0
     while entry != _END:
-        pair = gradients.pairs[columns.entry_rows[first + entry]]
-        add_two(
-            advance(cells, 2 * columns.bins[first + entry]), gradient_of(pair), hessian_of(pair)
-        )
-        gradient -= gradient_of(pair)
-        hessian -= hessian_of(pair)
+        pair, bin = gradients.pairs[columns.entry_rows[first + entry]], columns.bins[first + entry]
+        add_two(advance(cells, 2 * bin), gradient_of(pair), hessian_of(pair))
+        seen[bin] = 1
+        gradient += gradient_of(pair)
+        hessian += hessian_of(pair)
         entry = links[entry]
-    add_two(advance(cells, 2 * columns.zero_bins[feature]), gradient, hessian)
-    accumulate(cells, bins)
+    zero_bin = columns.zero_bins[feature]
+    add_two(
+        advance(cells, 2 * zero_bin),
+        gradients.gradient[node] - gradient,
+        gradients.hessian[node] - hessian,
+    )
+    seen[zero_bin] = 1
+    return hessian
+
+
+def _squeeze(cells: Array, seen: Array, out: Array) -> int:
+    """Empty a histogram into running sums over just the bins seen, and return how many.
+
+    They have the same splits, and so the same best gain.
+    """
+    bins = scratch(np.int64, LIST_CELLS)
+    count = list_bins(seen, bins)
+    count -= bins[count - 1] == MISSING_BIN
+    for channel in range(2):
+        total = 0
+        for place in range(count):
+            total += cells[2 * bins[place] + channel]
+            cells[2 * bins[place] + channel] = 0
+            out[2 * place + channel] = total
+        out[2 * MISSING_BIN + channel] = cells[2 * MISSING_BIN + channel]
+        cells[2 * MISSING_BIN + channel] = 0
+    return count
 
 
 def scratch_cells(rows: int, batch: Batch) -> int:
@@ -82,6 +107,10 @@ def rate_features(
 ) -> None:
     """Fill ``feature_gains``. A node's entries form a chain from its head through ``links``."""
     gains, cells = scratch(np.float64, CANDIDATES), scratch(np.int64, FEATURE_CELLS)
+    seen, squeezed = scratch(np.uint8, BINS), scratch(np.int64, FEATURE_CELLS)
+    clear_feature(cells, BINS)
+    for bin in range(BINS):
+        seen[bin] = 0
     heads = advance(memory, task * scratch_cells(columns.rows, batch))
     touched, links = advance(heads, batch.width + 2), advance(heads, 2 * (batch.width + 2))
     for place in range(batch.width + 1):
@@ -104,11 +133,14 @@ def rate_features(
                 if place < batch.width and is_searched(
                     gradients, rules, batch.depth, node, feature
                 ):
-                    _sum_entries(columns, gradients, node, feature, head, links, cells)
-                    gain = rate_thresholds(
-                        cells, columns.bin_counts[feature], gradients, rules, gains
+                    hessian = _sum_entries(
+                        columns, gradients, node, feature, head, links, cells, seen
                     )
-                    gradients.feature_gains[place * rules.features + feature] = gain
+                    bins = _squeeze(cells, seen, squeezed)
+                    # One side of any split holds nothing but entries.
+                    if hessian >= least_hessian(gradients, rules):
+                        gain = rate_thresholds(squeezed, bins, gradients, rules, gains)
+                        gradients.feature_gains[place * rules.features + feature] = gain
 
 
 def choose_splits(
@@ -139,5 +171,7 @@ def choose_splits(
             if place_of[columns.entry_rows[first + entry]] == place:
                 links[entry] = head
                 head = entry
-        _sum_entries(columns, gradients, node, feature, head, links, cells)
+        clear_feature(cells, BINS)
+        _sum_entries(columns, gradients, node, feature, head, links, cells, scratch(np.uint8, BINS))
+        accumulate(cells, columns.bin_counts[feature])
         record_first_split(columns, gradients, rules, tree, growth, node, feature, cells, cutoff)
