@@ -18,7 +18,7 @@ _ROWS, _FEATURES = 40_000, 12
 
 
 def _fingerprint(backend: str, kernels: str) -> str:
-    """Hash the arrays and the predictions of a small fit with missing values and sampling."""
+    """Hash the arrays and the predictions of small fits with missing values and sampling."""
     random = np.random.RandomState(0)
     X = random.rand(_ROWS, _FEATURES).astype(np.float32)
     y = X[:, 0] * X[:, 1] + X[:, 2] > random.rand(_ROWS) * 1.5
@@ -26,8 +26,11 @@ def _fingerprint(backend: str, kernels: str) -> str:
     model = gb.GBDTClassifier(
         n_estimators=4, max_depth=4, subsample=0.8, colsample_bynode=0.8, backend=backend
     )
+    forest = gb.RandomForestClassifier(2, max_depth=3, backend=backend)
+    arrays = []
     with gb.config_context(kernels=kernels):
-        arrays = [model.fit(X, y).predict_proba(X), *astuple(model.forest_)]
+        for each in (model, forest):
+            arrays += [each.fit(X, y).predict_proba(X), *astuple(each.forest_)]
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
 
 

@@ -36,7 +36,7 @@ class Committee(Protocol):
 
     def joined(self, later: Self) -> Self: ...
 
-    def prepare(self) -> None:
+    def prepare(self, kernels: Kernels | None) -> None:
         """Do now what would otherwise slow the first prediction."""
 
 
@@ -71,8 +71,8 @@ class TreeCommittee:
     def joined(self, later: "TreeCommittee") -> "TreeCommittee":
         return TreeCommittee(self.forest.joined(later.forest))
 
-    def prepare(self) -> None:
-        self.forest.prepare()
+    def prepare(self, kernels: Kernels | None) -> None:
+        self.forest.prepare(kernels)
 
 
 class Member(NamedTuple):
@@ -107,7 +107,7 @@ class EstimatorCommittee:
     def joined(self, later: "EstimatorCommittee") -> "EstimatorCommittee":
         return replace(self, members=self.members + later.members)
 
-    def prepare(self) -> None:
+    def prepare(self, kernels: Kernels | None) -> None:
         """Estimators come prepared."""
 
     def _answer(self, place: int, X: np.ndarray) -> np.ndarray:

@@ -86,7 +86,7 @@ class AdaBoost(Ensemble):
         skipped = (0, settings.rounds - len(says))
         self.estimator_weights_ = np.pad(says, skipped)
         self.estimator_errors_ = np.pad(errors, skipped, constant_values=1.0)
-        self._seat(says if self._class_count else None)
+        self._seat(says if self._class_count else None, kernels)
 
     def _blueprint(self) -> Blueprint:
         if self._class_count:

@@ -124,7 +124,7 @@ class Averaged(Ensemble):
         ]
         if bags:
             self._add_members(kernels, train, seed, bags, done)
-        self._seat(self._says() if self._votes else None)
+        self._seat(self._says() if self._votes else None, kernels)
         for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)
         if self.oob_score:
@@ -150,9 +150,9 @@ class Averaged(Ensemble):
 
     def _training_set(self, backend: Backend, X: Any, y: Any, weight: Any) -> Dataset:
         """A warm start keeps the columns, levels and classes of the first fit."""
-        return (self._training_set_again if self._is_warm else super()._training_set)(
-            backend, X, y, weight
-        )
+        if self._is_warm:
+            return self._training_set_again(backend, X, y, weight)
+        return super()._training_set(backend, X, y, weight)
 
     def _members_to_keep(self, train: Dataset) -> int:
         """Check a warm start against the last fit, and remember this one for the next."""

@@ -167,10 +167,9 @@ class BoostedTrees(Estimator):
 
     @property
     def _leaf_shape(self) -> tuple[int, bool]:
-        objective = self._objective
-        return self._class_count if objective.finish == "softmax" else len(
-            objective.parameters
-        ), False
+        if self._objective.finish == "softmax":
+            return self._class_count, False
+        return len(self._objective.parameters), False
 
     def _restore_fit(self, forest: Forest, state: dict[str, Any]) -> None:
         self.forest_, self._history, best = forest, dict(state["history"]), state["best"]

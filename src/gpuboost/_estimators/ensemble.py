@@ -117,10 +117,11 @@ class Ensemble(Estimator):
             None if votes is None else checked_array(votes, "votes", np.float64, len(forest))
         )
 
-    def _seat(self, votes: np.ndarray | None) -> None:
+    def _seat(self, votes: np.ndarray | None, kernels: Kernels | None = None) -> None:
         """Have the members vote with these weights, or else give their answers as they are."""
         self._votes_by_member = votes
-        self._speakers.prepare()
+        self._committee.prepare(kernels)
+        self._speakers.prepare(kernels)
 
     @cached_property
     def _speakers(self) -> Committee:

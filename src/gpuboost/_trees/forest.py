@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,15 +66,10 @@ class Forest:
     ) -> "Forest":
         roots = np.cumsum([0, *(len(tree.left) for tree in trees)])
         require_at_most(MAX_NODES, int(roots[-1]), "The model", "nodes")
+        each = _mapper(kernels, int(roots[-1]))
         by_field = [*zip(*trees, strict=True)]
-
-        def join(place: int) -> np.ndarray:
-            if GrownTree._fields[place] == "last_left_bin":
-                return np.concatenate([_thresholds(tree, edges) for tree in trees])
-            return np.concatenate(by_field[place])
-
-        places = range(len(by_field))
-        joined = kernels.map(join, places) if roots[-1] > kernels.chunk_cells else map(join, places)
+        by_field[1] = tuple(each(partial(_thresholds, edges=edges), trees))
+        joined = each(np.concatenate, by_field)
         feature, threshold, missing_left, left, value, *rest = joined
         value = value[:, 0] if value.shape[1] == 1 else value
         return cls(
@@ -91,9 +86,10 @@ class Forest:
         """A forest pickled by 0.1 has no sets."""
         self.__dict__.update({"sets": np.zeros((len(state["left"]), 0), np.uint8), **state})
 
-    def prepare(self) -> None:
+    def prepare(self, kernels: Kernels | None = None) -> None:
         """Do now what would otherwise slow the first prediction."""
-        self.runs  # noqa: B018
+        if "runs" not in self.__dict__:
+            self.__dict__["runs"] = self._find_runs(kernels)
 
     def levels_sent_right(self, node: int, column: Column) -> np.ndarray:
         """Return a flag for each level of the categorical column on which a node splits."""
@@ -173,8 +169,11 @@ class Forest:
 
     @cached_property
     def runs(self) -> list[_Run]:
+        return self._find_runs(None)
+
+    def _find_runs(self, kernels: Kernels | None) -> list[_Run]:
         """One run serves the trees of one fit. Those of several may have too many thresholds."""
-        binned = _bin_thresholds(self)
+        binned = _bin_thresholds(self, kernels)
         if binned is not None:
             return [_Run(0, *binned)]
         if len(self) == 1:
@@ -187,6 +186,11 @@ class Forest:
         return self.part(0, half).runs + later
 
 
+def _mapper(kernels: Kernels | None, nodes: int) -> Any:
+    """Only a large forest repays starting threads."""
+    return kernels.map if kernels is not None and nodes > kernels.chunk_cells else map
+
+
 def _thresholds(tree: GrownTree, edges: np.ndarray) -> np.ndarray:
     # The last edge is infinite.
     thresholds = edges[tree.feature, tree.last_left_bin + (tree.left == 0) * (BINS - 1)]
@@ -194,7 +198,7 @@ def _thresholds(tree: GrownTree, edges: np.ndarray) -> np.ndarray:
     return thresholds
 
 
-def _bin_thresholds(forest: Forest) -> tuple[Edges, Trees] | None:
+def _bin_thresholds(forest: Forest, kernels: Kernels | None) -> tuple[Edges, Trees] | None:
     """Return None if a feature has more thresholds than there are bins."""
     # A forest of leaves still bins one feature.
     splits = np.flatnonzero(forest.left != 0) if forest.left.any() else np.zeros(1, np.int64)
@@ -205,17 +209,22 @@ def _bin_thresholds(forest: Forest) -> tuple[Edges, Trees] | None:
     splits = splits[np.argsort(features.astype(np.min_scalar_type(len(counts))), kind="stable")]
     edges = np.full((len(sources), BINS), np.inf)
     feature, bins = np.zeros((2, len(forest.left)), np.int32)
-    for place, nodes in enumerate(np.split(splits, np.cumsum(counts[sources])[:-1])):
+    by_feature = np.split(splits, np.cumsum(counts[sources])[:-1])
+
+    def bin_feature(place: int) -> bool:
+        nodes = by_feature[place]
         feature[nodes] = place
         if np.isnan(forest.threshold[nodes[0]]):
             edges[place], bins[nodes] = level_edges(LAST_BIN), BY_CATEGORY
-            continue
+            return True
         thresholds, ranks = np.unique(forest.threshold[nodes], return_inverse=True)
-        finite = np.count_nonzero(thresholds < np.inf)
-        if finite > LAST_BIN:
-            return None
-        edges[place, :finite] = thresholds[:finite]
-        bins[nodes] = np.where(ranks < finite, ranks, LAST_BIN)
+        finite = thresholds[thresholds < np.inf]
+        edges[place, : min(len(finite), LAST_BIN)] = finite[:LAST_BIN]
+        bins[nodes] = np.where(ranks < len(finite), ranks, LAST_BIN)
+        return len(finite) <= LAST_BIN
+
+    if not all(_mapper(kernels, len(splits))(bin_feature, range(len(sources)))):
+        return None
     trees = Trees(forest.roots, feature, bins, forest.missing_left, forest.left, None, len(forest))
     return Edges.of(edges, sources), trees._replace(sets=forest.sets.ravel())
 

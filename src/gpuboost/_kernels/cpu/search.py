@@ -123,16 +123,28 @@ def search_nodes(fold: Any, combine: Any) -> Callable[..., None]:
                 best = rate_node(scan, columns, blocks, sample, limits, growth, node, first, stop)
                 atomic_max(sample.best, node, best)
             if is_choosing:
-                record_best(sample, limits, tree, growth, node)
-                feature = tree.feature[node]
-                if is_split(tree, node) and columns.is_category[feature]:
-                    own = _rows_of(columns, sample, limits, growth, node)
-                    _, present = _sum_feature(
-                        scan, columns, blocks, sample, limits, own, node, feature
-                    )
-                    record_set(tree, node, categories, present)
+                _record(scan, columns, blocks, sample, limits, tree, growth, node)
 
     return search_nodes
+
+
+def _record(
+    scan: Scan,
+    columns: Columns,
+    blocks: Array,
+    sample: Sample,
+    limits: Limits,
+    tree: Trees,
+    growth: Growth,
+    node: int,
+) -> None:
+    """A code holds only the rank of a category, so a set takes summing the feature again."""
+    record_best(sample, limits, tree, growth, node)
+    feature = tree.feature[node]
+    if is_split(tree, node) and columns.is_category[feature]:
+        rows = _rows_of(columns, sample, limits, growth, node)
+        _, present = _sum_feature(scan, columns, blocks, sample, limits, rows, node, feature)
+        record_set(tree, node, scan.categories, present)
 
 
 def _rows_of(
