@@ -9,6 +9,7 @@ import pytest
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuboost as gb
@@ -136,6 +137,37 @@ def test_early_stopping_keeps_the_best_round_of_the_last_metric_and_set(metric, 
     assert model.best_iteration == best(curve) == len(curve) - 8
     assert model.best_score == curve[model.best_iteration]
     assert_same_model(model, fit(n_estimators=model.best_iteration + 1))
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_stages_and_ranges_equal_shorter_fits(classes, platform):
+    kind = gb.GBDTClassifier if classes else gb.GBDTRegressor
+    y = target_for(X, classes)
+    models = [kind(n_estimators=rounds, max_depth=2).fit(X, y) for rounds in (1, 2, 3)]
+    for name in ("predict", "predict_proba", "decision_function")[: 3 if classes else 1]:
+        expected = [getattr(model, name)(X) for model in models]
+        with platform() as backend:
+            stages = list(getattr(models[-1], f"staged_{name}")(backend.asarray(X)))
+            two = getattr(models[-1], name)(backend.asarray(X), iteration_range=(0, 2))
+        for stage, shorter in zip([*stages, two], [*expected, expected[1]], strict=True):
+            assert_same_bits(_backend.to_host(stage), shorter)
+
+
+def test_a_later_range_adds_its_rounds_to_the_intercept():
+    model = fit()
+    early, late = (model.decision_function(X, iteration_range=part) for part in [(0, 2), (2, 0)])
+    np.testing.assert_allclose(early + late - model.forest_.intercept, model.decision_function(X))
+    for wrong in [(0, 6), (3, 3), (-1, 2), (0.0, 2.0), 3]:
+        with pytest.raises(ValueError, match="iteration_range must be"):
+            model.predict(X, iteration_range=wrong)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 4}, {0: 1e-6, 1: 3e-6}])
+def test_class_weights_are_sample_weights(class_weight):
+    y = target_for(X, 5) == 0
+    weighted = gb.GBDTClassifier(n_estimators=5).fit(X, y, compute_sample_weight(class_weight, y))
+    model = gb.GBDTClassifier(n_estimators=5, class_weight=class_weight).fit(X, y)
+    np.testing.assert_allclose(model.predict_proba(X), weighted.predict_proba(X), atol=1e-7)
 
 
 def test_refitting_forgets_early_stopping():

@@ -23,11 +23,7 @@ class Dataset(NamedTuple):
 
 
 def make_dataset(backend: Backend, X: Array, targets: Array, weight: Array | None) -> Dataset:
-    """Move checked arrays to the backend, and drop the rows of weight zero.
-
-    Small weights, such as 1/n, are scaled to a mean of 1. Otherwise ``min_child_weight`` and the
-    regularisers, which are in units of rows, would silently forbid every split.
-    """
+    """Move checked arrays to the backend, and drop the rows of weight zero."""
     X, targets = backend.asarray(X), backend.asarray(targets)
     if weight is None:
         return Dataset(X, targets, None)
@@ -37,9 +33,16 @@ def make_dataset(backend: Backend, X: Array, targets: Array, weight: Array | Non
         (kept,) = xp.nonzero(weight)
         X, targets = take_rows(X, kept), xp.take(targets, kept, axis=1)
         weight = xp.take(weight, kept)
+    return Dataset(X, targets, in_units_of_rows(weight), kept, given - X.shape[0])
+
+
+def in_units_of_rows(weight: Array) -> Array:
+    """Scale small weights, such as 1/n, to a mean of 1.
+
+    Otherwise ``min_child_weight`` and the regularisers would silently forbid every split.
+    """
     mean = exact_sum(weight) / weight.shape[0]
-    weight = weight / mean if mean < _LEAST_MEAN_WEIGHT else weight
-    return Dataset(X, targets, weight, kept, given - X.shape[0])
+    return weight / mean if mean < _LEAST_MEAN_WEIGHT else weight
 
 
 def with_dropped_rows(values: Array, data: Dataset, fill: float) -> np.ndarray:

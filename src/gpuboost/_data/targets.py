@@ -9,8 +9,6 @@ from sklearn.utils.validation import column_or_1d
 
 from gpuboost._backend import HOST, Array, backend_of, to_float64, to_host
 from gpuboost._data.limits import MAX_CLASSES, MAX_TARGET, MAX_WEIGHT, require_at_most
-from gpuboost._data.sums import exact_sum
-from gpuboost._formulas.primitives import to_float
 
 # Up to this many classes, a pass over the labels for each beats looking every label up.
 _FEW_CLASSES = 64
@@ -132,9 +130,3 @@ def one_hot(numbers: Array, classes: int) -> Array:
     """Turn numbers of classes [1, row] into booleans [class, row]."""
     backend = backend_of(numbers)
     return numbers == backend.xp.astype(backend.arange(classes), numbers.dtype)[:, None]
-
-
-def class_totals(numbers: Array, weight: Array | None, classes: int) -> np.ndarray:
-    """Return the weight of each class, for numbers of classes [1, row]."""
-    marks = (to_float(numbers[0, :] == number) for number in range(classes))
-    return np.array([exact_sum(mark if weight is None else mark * weight) for mark in marks])

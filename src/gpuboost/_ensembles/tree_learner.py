@@ -1,6 +1,5 @@
 """Fit gpuboost's trees, one after another, to rows that are binned once."""
 
-import math
 import threading
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,32 +8,18 @@ import numpy as np
 
 from gpuboost._backend import Array, backend_of
 from gpuboost._data.binning import bin_for_search, blocks_of
+from gpuboost._data.class_weights import balancing, by_class
 from gpuboost._data.dataset import Dataset
 from gpuboost._data.edges import find_edges
-from gpuboost._data.targets import class_totals
 from gpuboost._ensembles.committees import (
     TreeCommittee,
 )
 from gpuboost._ensembles.learners import LazyLesson, Lesson
-from gpuboost._formulas.primitives import to_float, to_integer
+from gpuboost._formulas.primitives import to_float
 from gpuboost._kernels.contract import Kernels
 from gpuboost._kernels.records import Trees, upload
 from gpuboost._trees.forest import Forest, GrownTree, leaf_values
 from gpuboost._trees.impurity import ImpuritySearch, ImpuritySettings
-
-
-def by_class(factors: np.ndarray, numbers: Array, weight: Array | None) -> Array:
-    """Multiply weights by a factor for each class."""
-    backend = backend_of(numbers)
-    factor = backend.xp.take(backend.asarray(factors), to_integer(numbers[0, :]))
-    return factor if weight is None else factor * weight
-
-
-def balancing(numbers: Array, weight: Array | None, classes: int) -> np.ndarray:
-    """Return factors that give every class present the same weight, and keep the total."""
-    totals = class_totals(numbers, weight, classes)
-    even = math.fsum(totals) / np.count_nonzero(totals)
-    return np.divide(even, totals, out=np.zeros(classes), where=totals > 0)
 
 
 class TreePlan(NamedTuple):

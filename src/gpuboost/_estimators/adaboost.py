@@ -18,7 +18,7 @@ from gpuboost._ensembles.adaboost import (
     weighted_median,
 )
 from gpuboost._ensembles.metrics import respond
-from gpuboost._estimators.base import documented
+from gpuboost._estimators.base import documented, stepwise
 from gpuboost._estimators.ensemble import Ensemble
 from gpuboost._estimators.parameters import Rule, one_of
 from gpuboost._estimators.stump import DecisionStumpClassifier
@@ -65,7 +65,7 @@ class AdaBoost(Ensemble):
         rounds = replay_weights(
             kernels, train, self._decisions(kernels, train.X), self._says(), self._settings
         )
-        for weight in _stepwise(kernels, rounds):
+        for weight in stepwise(kernels, rounds):
             yield backend_of(X).asarray(with_dropped_rows(weight, train, 0.0).copy())
 
     def _says(self) -> np.ndarray:
@@ -114,23 +114,6 @@ class AdaBoost(Ensemble):
         )
         says = self._says()
         require(len(says) == len(forest) and np.isfinite(says).all(), "a weight for each tree")
-
-    def _staged(
-        self, X: Any, stages: Callable[[Kernels, Array], Iterator[Array]]
-    ) -> Iterator[Array]:
-        with self._serving(X) as (opened, features):
-            kernels = opened.for_one_piece()
-        return map(backend_of(X).asarray, _stepwise(kernels, stages(kernels, features)))
-
-
-def _stepwise(kernels: Kernels, steps: Iterator[Array]) -> Iterator[Array]:
-    """Make the device current for each step, and not for the caller's code between them."""
-    while True:
-        with kernels.backend.activated():
-            step = next(steps, None)
-        if step is None:
-            return
-        yield step
 
 
 @documented(parameters=_PARAMETERS, attributes=_ATTRIBUTES)

@@ -52,6 +52,16 @@ def documented(**sections: str) -> Callable[[Any], Any]:
     return fill
 
 
+def stepwise(kernels: Kernels, steps: Iterator[Array]) -> Iterator[Array]:
+    """Make the device current for each step, and not for the caller's code between them."""
+    while True:
+        with kernels.backend.activated():
+            step = next(steps, None)
+        if step is None:
+            return
+        yield step
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
 class Estimator(BaseEstimator):
     categorical_features: Any = None
@@ -234,6 +244,14 @@ class Estimator(BaseEstimator):
             features = self._schema.for_prediction(self._encoded(X))
         with open_kernels(backend, self.n_jobs) as kernels:
             yield kernels, features
+
+    def _staged(
+        self, X: Any, stages: Callable[[Kernels, Array], Iterator[Array]]
+    ) -> Iterator[Array]:
+        """Yield stages in the array type of ``X``. No thread runs while the caller holds one."""
+        with self._serving(X) as (opened, features):
+            kernels = opened.for_one_piece()
+        return map(backend_of(X).asarray, stepwise(kernels, stages(kernels, features)))
 
     def _from_outputs(self, X: Any, finish: Callable[[Kernels, Array], Array]) -> Array:
         """Return ``finish(kernels, outputs)`` in the array type of ``X``."""

@@ -1,9 +1,10 @@
 """What the GBDT estimators share: parameters, fitting, and the way to the margins."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
+from itertools import islice
 from typing import Any, Self, cast
 
 import numpy as np
@@ -21,7 +22,7 @@ from gpuboost._estimators.parameters import Rule, integer
 from gpuboost._io.blueprint import Blueprint
 from gpuboost._io.to_xgboost import to_xgboost
 from gpuboost._kernels.contract import Kernels
-from gpuboost._trees.forest import Forest
+from gpuboost._trees.forest import Forest, constant_margins
 from gpuboost._trees.newton import NewtonSettings
 
 
@@ -147,6 +148,34 @@ class BoostedTrees(Estimator):
 
     def _outputs(self, kernels: Kernels, X: Array) -> Array:
         return self.forest_.margins(kernels, X)
+
+    def _rounds(self, iteration_range: Any) -> Self:
+        """Return this model with only some rounds. As in xgboost, an end of 0 is the last."""
+        if iteration_range is None:
+            return self
+        check_is_fitted(self)
+        outputs = len(self.forest_.intercept)
+        rounds, ends = len(self.forest_) // outputs, np.asarray(iteration_range)
+        is_pair = ends.shape == (2,) and ends.dtype.kind in "iu"
+        if not (is_pair and 0 <= ends[0] < (ends[1] or rounds) <= rounds):
+            raise ValueError(
+                f"iteration_range must be (first, stop) within the {rounds} rounds of the model, "
+                f"got {iteration_range!r}."
+            )
+        part = copy.copy(self)
+        part.forest_ = self.forest_.part(int(ends[0]) * outputs, int(ends[1] or rounds) * outputs)
+        return part
+
+    def _by_round(self, X: Any, finish: Callable[[Kernels, Array], Array]) -> Iterator[Array]:
+        def stages(kernels: Kernels, features: Array) -> Iterator[Array]:
+            forest, xp = self.forest_, kernels.backend.xp
+            margins = constant_margins(kernels.backend, forest.intercept, features.shape[0])
+            trees = forest.each_tree(kernels, features)
+            while added := list(islice(trees, len(forest.intercept))):
+                margins = margins + xp.concat(added)
+                yield finish(kernels, xp.asarray(margins, copy=True))
+
+        return self._staged(X, stages)
 
     def _blueprint(self) -> Blueprint:
         return super()._blueprint()._replace(finish=self._objective.finish)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from gpuboost._backend import Array, backend_of
+from gpuboost._data.class_weights import balancing
 from gpuboost._data.dataset import Dataset
-from gpuboost._ensembles.tree_learner import TreePlan, balancing
+from gpuboost._ensembles.tree_learner import TreePlan
 from gpuboost._estimators.averaged import AVERAGED_ATTRIBUTES, AVERAGED_PARAMETERS, Averaged
 from gpuboost._estimators.base import documented
 from gpuboost._estimators.grown import TREE_PARAMETERS, TreeParameters

@@ -1,12 +1,14 @@
 """The GBDT classifier and regressor."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpuboost._backend import Array, backend_of
-from gpuboost._data.dataset import Dataset
+from gpuboost._data.class_weights import balancing, by_class, class_factors
+from gpuboost._data.dataset import Dataset, in_units_of_rows
 from gpuboost._data.targets import one_hot
 from gpuboost._ensembles.metrics import best_class, respond
 from gpuboost._estimators.base import documented
@@ -84,9 +86,16 @@ class GBDTRegressor(Regressor, BoostedTrees):
     quantile_alpha: Any = None
     tweedie_variance_power: float = 1.5
 
-    def predict(self, X: Any) -> Array:
-        """Return float64 predictions in the array type of ``X``. Each quantile has a column."""
-        return self._from_outputs(X, self._predictions)
+    def predict(self, X: Any, *, iteration_range: Any = None) -> Array:
+        """Return float64 predictions in the array type of ``X``. Each quantile has a column.
+
+        ``iteration_range=(first, stop)`` takes the intercept and only those rounds.
+        """
+        return self._rounds(iteration_range)._from_outputs(X, self._predictions)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """Yield `predict` after each round."""
+        return self._by_round(X, self._predictions)
 
     def _predictions(self, kernels: Kernels, margins: Array) -> Array:
         objective, xp = self._objective, kernels.backend.xp
@@ -138,6 +147,8 @@ class GBDTClassifier(Classifier, BoostedTrees):
     {parameters}
     scale_pos_weight : float, default=1
         The factor on the training weights of the second of two classes.
+    class_weight : dict or "balanced", optional
+        Factors on the training weights of each label. "balanced" gives all classes equal weight.
 
     Attributes
     ----------
@@ -156,10 +167,34 @@ class GBDTClassifier(Classifier, BoostedTrees):
     """
 
     scale_pos_weight: float = 1.0
+    class_weight: Any = None
 
-    def decision_function(self, X: Any) -> Array:
+    def predict(self, X: Any, *, iteration_range: Any = None) -> Array:
+        """Return labels: in the array type of ``X`` if they are numbers, and otherwise as NumPy.
+
+        ``iteration_range=(first, stop)`` takes the intercept and only those rounds.
+        """
+        return Classifier.predict(self._rounds(iteration_range), X)
+
+    def predict_proba(self, X: Any, *, iteration_range: Any = None) -> Array:
+        """Return float64 probabilities of shape (n_samples, n_classes)."""
+        return Classifier.predict_proba(self._rounds(iteration_range), X)
+
+    def decision_function(self, X: Any, *, iteration_range: Any = None) -> Array:
         """Return the log odds of the second of two classes, or else a margin for each class."""
-        return self._from_outputs(X, lambda _, m: m[0, :] if m.shape[0] == 1 else m.T)
+        return self._rounds(iteration_range)._from_outputs(X, _decisions)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """Yield `predict` after each round."""
+        return map(self._labels, self._by_round(X, self._best_class))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """Yield `predict_proba` after each round."""
+        return self._by_round(X, lambda *both: self._probabilities(*both).T)
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """Yield `decision_function` after each round."""
+        return self._by_round(X, _decisions)
 
     def _probabilities(self, kernels: Kernels, outputs: Array) -> Array:
         if self.n_classes_ == 2:
@@ -182,6 +217,14 @@ class GBDTClassifier(Classifier, BoostedTrees):
     def _prepare_training(self, train: Dataset) -> Dataset:
         if self.base_score is not None and not 0 < self.base_score < 1:
             raise ValueError(f"base_score must lie between 0 and 1, got {self.base_score!r}.")
+        if self.class_weight is not None:
+            if isinstance(self.class_weight, Mapping):
+                factors = class_factors(self.class_weight, self.classes_)
+            else:
+                factors = balancing(train.targets, train.weight, self.n_classes_)
+            train = train._replace(
+                weight=in_units_of_rows(by_class(factors, train.targets, train.weight))
+            )
         if self.scale_pos_weight == 1:
             return train
         if self.n_classes_ != 2:
@@ -191,3 +234,7 @@ class GBDTClassifier(Classifier, BoostedTrees):
             )
         factor = where(train.targets[0, :] == 1, float(self.scale_pos_weight), 1.0)
         return train._replace(weight=factor if train.weight is None else factor * train.weight)
+
+
+def _decisions(kernels: Kernels, margins: Array) -> Array:
+    return margins[0, :] if margins.shape[0] == 1 else margins.T

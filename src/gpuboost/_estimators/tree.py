@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost._backend import Array, backend_of
+from gpuboost._data.class_weights import class_factors
 from gpuboost._data.dataset import Dataset
 from gpuboost._ensembles.learners import Lesson
 from gpuboost._ensembles.sampling import member_key
@@ -74,16 +75,7 @@ class DecisionTree(SingleTree, TreeParameters):
         class_weight = getattr(self, "class_weight", None)
         if classes is None or not isinstance(class_weight, Mapping):
             return TreePlan(settings, int(self.max_bin), balanced=class_weight is not None)
-        return TreePlan(settings, int(self.max_bin), _class_factors(class_weight, classes))
-
-
-def _class_factors(class_weight: Mapping[Any, float], classes: np.ndarray) -> np.ndarray:
-    """A fold of a cross-validation may lack a class, so a spare label alone is no error."""
-    labels = classes.tolist()
-    spare = [label for label in class_weight if label not in labels]
-    if spare and not all(label in class_weight for label in labels):
-        raise ValueError(f"class_weight has the label {spare[0]!r}, which y lacks.")
-    return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+        return TreePlan(settings, int(self.max_bin), class_factors(class_weight, classes))
 
 
 @documented(parameters=_PARAMETERS, tree=TREE_PARAMETERS)
