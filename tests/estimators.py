@@ -5,7 +5,7 @@ from sklearn.base import clone, is_classifier
 import gpuboost as gb
 from tests.datasets import classes_of
 
-KINDS = [getattr(gb, name) for name in gb.__all__ if name[0].isupper()]
+KINDS = [getattr(gb, name) for name in gb.__all__ if name.endswith(("Classifier", "Regressor"))]
 EVERY = [kind(n_estimators=4) if hasattr(kind(), "n_estimators") else kind() for kind in KINDS]
 CLASSIFIERS = [model for model in EVERY if is_classifier(model)]
 

@@ -41,6 +41,9 @@ def launches():
         for objective in ("reg:absoluteerror", "reg:pseudohubererror", "count:poisson"):
             gb.GBDTRegressor(n_estimators=1, max_depth=1, objective=objective).fit(X, np.arange(40))
         gb.GBDTClassifier(n_estimators=1, objective="binary:exponential").fit(X, target_for(X, 2))
+        thinned = {"sampling_method": "goss", "negative_subsample": 0.5, "max_leaves": 3}
+        gb.GBDTClassifier(n_estimators=1, **thinned).fit(X, target_for(X, 2))
+        gb.GBDTRanker(n_estimators=1, max_depth=1).fit(X, target_for(X, 3), group=[20, 20])
     return {launch.source: launch for launch in device.launches}.values()
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from gpuboost import _backend
-from gpuboost._estimators import adaboost, bagging, forests, gbdt, loading, stump, tree
+from gpuboost import _backend, callbacks, losses
+from gpuboost._estimators import adaboost, bagging, forests, gbdt, loading, ranker, stump, tree
 from tests.datasets import messy_features, target_for
 
 ROOT = Path(__file__).parents[1]
@@ -24,7 +24,8 @@ PAGES = [
 
 
 @pytest.mark.parametrize(
-    "module", [_backend, adaboost, bagging, forests, gbdt, loading, stump, tree]
+    "module",
+    [_backend, adaboost, bagging, forests, gbdt, loading, ranker, stump, tree, callbacks, losses],
 )
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)

@@ -47,7 +47,15 @@ def test_public_names():
         "RandomForest",
     ]
     expected = {family + task for family in families for task in ("Classifier", "Regressor")}
-    expected |= {"config_context", "get_config", "load", "set_config"}
+    expected |= {
+        "GBDTRanker",
+        "callbacks",
+        "losses",
+        "config_context",
+        "get_config",
+        "load",
+        "set_config",
+    }
     assert {name for name in dir(gb) if not name.startswith("_")} == set(gb.__all__) == expected
 
 
@@ -74,6 +82,12 @@ def test_grid_search_over_a_pipeline():
         "colsample_bynode": 0.5,
         "scale_pos_weight": 2,
         "base_score": 0.1,
+        "max_leaves": 3,
+        "min_child_samples": 40,
+        "max_delta_step": 0.1,
+        "sampling_method": "goss",
+        "negative_subsample": 0.5,
+        "use_hessian": False,
         "random_state": 1,
     }.items(),
     ids=lambda change: change[0],
@@ -93,18 +107,25 @@ def test_subsample_takes_its_share_of_rows():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        *[("n_estimators", value) for value in (0, 2.5, True, None)],
+        *[("n_estimators", value) for value in (0, 2.5, True)],
         *[("learning_rate", value) for value in (0, np.nan, np.inf, "0.1")],
         *[("max_bin", value) for value in (1, 257)],
         *[("subsample", value) for value in (0, 1.1)],
-        *[("eval_metric", value) for value in ("f1", [], len)],
+        *[("eval_metric", value) for value in ("f1", [], 3, "ndcg@3")],
         *[("base_score", value) for value in (0, 1, np.nan)],
         ("max_depth", -1),
         ("reg_lambda", -1),
         ("gamma", np.nan),
         ("scale_pos_weight", 0),
         ("objective", "reg:squarederror"),
-        ("early_stopping_rounds", 3),
+        *[("max_leaves", value) for value in (1, -1)],
+        *[("validation_fraction", value) for value in (0.2, 0.9)],
+        *[("monotone_constraints", value) for value in ([1], {9: 1}, {0: 2}, "(1,", 1, {"a": 1})],
+        *[("interaction_constraints", value) for value in ([0, 1], [[0, 8]], "[[0", 3, ["ab"])],
+        ("top_rate", 0.3),
+        ("sampling_method", "gradient_based"),
+        ("callbacks", [print]),
+        ("negative_subsample", 0),
         ("n_jobs", 0),
         ("random_state", -1),
         ("backend", "cuda"),
@@ -126,7 +147,7 @@ def test_parameters_that_cannot_take_effect_are_refused():
 
 def test_divergence_is_an_error():
     with pytest.raises(ValueError, match="diverged in round"):
-        gb.GBDTRegressor(learning_rate=1000).fit(X, Y)
+        gb.GBDTRegressor(n_estimators=100, learning_rate=1000).fit(X, Y)
 
 
 @pytest.mark.parametrize(("metric", "best"), [("logloss", np.argmin), ("auc", np.argmax)])

@@ -18,7 +18,7 @@ from tests.datasets import messy_features, target_for
 from tests.platforms import assert_same_bits
 
 REFERENCE = ReferenceKernels(HOST)
-SETTINGS = NewtonSettings(4, 0.3, 0.1, 1.0, 0.05, 2.0, 0.8, 0.9, 0.9, 0.9)
+SETTINGS = NewtonSettings(4, 0.1, 1.0, 0.05, 2.0, 0.8, 0.9, 0.9, 0.9)
 LAYOUTS = {
     "rows": lambda X: X,
     "columns": lambda X: X.T,
@@ -139,7 +139,7 @@ def growth_steps(kernels):
     arrays = (random.normal(size=5000), target_for(X, 2).astype(np.uint8), random.random(5000) * 9)
     targets = Targets(*map(kernels.backend.asarray, arrays), True)
     search = NewtonSearch(kernels, bin_on(kernels, X, edges_of(X)), SETTINGS)
-    search.set_key(77)
+    search.set_tree(77, 0.3)
     work = search.work._replace(rules=search.work.rules._replace(mean_bits=19))
     gradients, growth = work.gradients, work.growth
 
@@ -213,3 +213,24 @@ def test_traversal(kernels, rows):
     edges = np.tile(np.append(np.arange(254.0), [np.inf] * 2), (6, 1))
     kernels.add_trees(bin_on(kernels, X, edges), trees, margins, 2)
     assert_same_bits(to_host(margins), expected)
+
+
+@pytest.mark.parametrize("level", [1e-9, 0.25, 0.5, 0.9, 1 - 1e-16])
+def test_quantiles_and_sums_by_group(kernels, level):
+    random = np.random.default_rng(0)
+    groups = random.geometric(0.2, 2000).clip(max=39)
+    values, masses = random.normal(size=2000).round(1), random.integers(0, 3, 2000)
+    expected = np.zeros(40)
+    for group in np.unique(groups[masses > 0]):
+        repeated = np.repeat(values, masses * (groups == group))
+        # The kernels round the wanted mass to a whole number.
+        share = np.rint(level * len(repeated)) / len(repeated)
+        ends = np.quantile(
+            repeated, np.clip([share - 1e-9, share + 1e-9], 0, 1), method="inverted_cdf"
+        )
+        expected[group] = ends.mean() + 0.0
+    arrays = [kernels.backend.asarray(each) for each in (values, masses, groups)]
+    assert_same_bits(kernels.group_quantiles(*arrays, 40, level), expected)
+    np.testing.assert_array_equal(
+        kernels.group_sums(*arrays[1:], 40), np.bincount(groups, masses, 40)
+    )

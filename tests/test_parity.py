@@ -22,6 +22,14 @@ SAMPLING = {
 }
 PENALTIES = {"reg_alpha": 0.3, "reg_lambda": 2.5, "gamma": 0.2, "min_child_weight": 3}
 UNPENALISED = {"reg_lambda": 0, "min_child_weight": 0}
+LEAF_WISE = {"grow_policy": "lossguide", "max_depth": 0}
+QUANTILE = {"objective": "reg:quantileerror", "quantile_alpha": 0.3}
+CONSTRAINTS = {
+    "monotone_constraints": {0: -1, 6: 1},
+    "interaction_constraints": [[0, 6], [1, 2, 6]],
+    "min_child_samples": 23,
+    "max_delta_step": 0.9,
+}
 # name: rows, features, classes, weighted, parameters
 CASES = {
     "regression": (900, 7, 0, True, {**SAMPLING, **PENALTIES, "eval_metric": ["mae", "rmse"]}),
@@ -31,6 +39,26 @@ CASES = {
     "wide": (400, 70, 2, False, {"max_depth": 3, "n_estimators": 2}),
     "large": (SAMPLE_ROWS + 777, 5, 2, True, {**SAMPLING, "n_estimators": 2}),
     "deep": (400, 3, 0, False, {**UNPENALISED, "max_depth": 0, "n_estimators": 1}),
+    "leaf-wise": (900, 7, 2, False, {**LEAF_WISE, "max_leaves": 11, "colsample_bynode": 0.7}),
+    "few-leaves": (400, 4, 0, True, {"max_leaves": 6}),
+    "constrained": (900, 7, 0, True, {**CONSTRAINTS, **PENALTIES, "subsample": 0.8}),
+    "constrained-quantile": (
+        400,
+        7,
+        0,
+        True,
+        {**CONSTRAINTS, **QUANTILE, **LEAF_WISE, "max_leaves": 7},
+    ),
+    "one-side": (900, 5, 2, True, {"sampling_method": "goss", "negative_subsample": 0.6}),
+    "held-out": (400, 4, 3, True, {"early_stopping_rounds": 1, "validation_fraction": 0.2}),
+    "chosen-rounds": (
+        200,
+        4,
+        0,
+        False,
+        {"n_estimators": None, "learning_rate": 1.0, "max_depth": 2},
+    ),
+    "custom": (400, 4, 0, True, {"objective": lambda y, m: (m - y, abs(m - y) + 1.0)}),
     "one-row": (1, 2, 0, False, {}),
     "empty-sample": (20, 2, 0, False, {"subsample": 1e-9}),
     "early-stop": (200, 4, 0, False, {"learning_rate": 1.9, "early_stopping_rounds": 1}),
@@ -80,7 +108,7 @@ def test_fits_give_the_same_bits(platform, case):
     assert_matches_reference(case, *result)
 
 
-@pytest.mark.parametrize("case", ["regression", "deep"])
+@pytest.mark.parametrize("case", ["regression", "deep", "leaf-wise", "constrained"])
 @pytest.mark.parametrize("slots", [1, 5])
 def test_memory_budgets_do_not_change_the_model(platform, monkeypatch, case, slots):
     expected(case)
@@ -121,6 +149,12 @@ def test_random_fits_give_the_same_bits_on_the_cpu(seed):
         "max_depth": random.choice([1, 3, 5]),
         "max_bin": random.choice([2, 17, 49, 255, 256]),
         **[{}, SAMPLING, PENALTIES, UNPENALISED][random.integers(4)],
+        **[
+            {},
+            {**LEAF_WISE, "max_leaves": random.choice([2, 9])},
+            {"sampling_method": "goss", "min_child_samples": 3},
+            {"monotone_constraints": random.integers(-1, 2, features)},
+        ][seed % 4],
     }
     kind = gb.GBDTClassifier if classes else gb.GBDTRegressor
     results = []

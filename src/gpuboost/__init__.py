@@ -1,5 +1,6 @@
 """Fast tree ensembles on NumPy and CuPy that give the same model everywhere."""
 
+from gpuboost import callbacks, losses
 from gpuboost._backend import config_context, get_config, set_config
 from gpuboost._estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gpuboost._estimators.bagging import BaggingClassifier, BaggingRegressor
@@ -11,6 +12,7 @@ from gpuboost._estimators.forests import (
 )
 from gpuboost._estimators.gbdt import GBDTClassifier, GBDTRegressor
 from gpuboost._estimators.loading import load
+from gpuboost._estimators.ranker import GBDTRanker
 from gpuboost._estimators.stump import DecisionStumpClassifier, DecisionStumpRegressor
 from gpuboost._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -27,11 +29,14 @@ __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "GBDTClassifier",
+    "GBDTRanker",
     "GBDTRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "callbacks",
     "config_context",
     "get_config",
     "load",
+    "losses",
     "set_config",
 ]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost._backend import Array, Backend, to_host
+from gpuboost._backend import Array, Backend, backend_of, to_host
 from gpuboost._data.features import take_rows
 from gpuboost._data.sums import exact_sum
 
@@ -20,6 +20,30 @@ class Dataset(NamedTuple):
     kept: Array | None = None  # int64 [row]: its place among the rows given, if any were dropped
     dropped: int = 0
     level_counts: Mapping[int, int] = {}  # for each feature that is split by sets of its codes
+    base_margin: Array | None = None  # float64 [output, row], in place of the intercept
+    query: np.ndarray | None = None  # int64 [row], on the host
+
+    def answers_at(self, rows: np.ndarray) -> "Dataset":
+        """Return all that scoring needs of some rows."""
+        backend = backend_of(self.targets)
+        take, places = backend.xp.take, backend.asarray(rows)
+        return Dataset(
+            None,
+            take(self.targets, places, axis=1),
+            None if self.weight is None else take(self.weight, places),
+            query=None if self.query is None else self.query[rows],
+        )
+
+    def with_extras(self, base_margin: Array | None, query: np.ndarray | None) -> "Dataset":
+        """Add what was given for all rows, the dropped ones included."""
+        backend = backend_of(self.targets)
+        if base_margin is not None:
+            base_margin = backend.asarray(base_margin)
+            if self.kept is not None:
+                base_margin = backend.xp.take(base_margin, self.kept, axis=1)
+        if query is not None and self.kept is not None:
+            query = query[to_host(self.kept)]
+        return self._replace(base_margin=base_margin, query=query)
 
 
 def make_dataset(backend: Backend, X: Array, targets: Array, weight: Array | None) -> Dataset:

@@ -61,6 +61,35 @@ def check_target(y: Any, name: str, rows: int) -> Array:
     return _check_numbers(y, name, rows, MAX_TARGET)[None, :]
 
 
+def check_outputs(values: Any, name: str, rows: int) -> Array:
+    """Return a vector, or a matrix with a column for each output, as float64 [output, row]."""
+    backend = backend_of(values)
+    shape = getattr(values, "shape", None)
+    if shape is None:
+        shape = np.asarray(values, object).shape
+    if len(shape) != 2 or shape[1] < 2:
+        return check_target(values, name, rows)
+    require_at_most(MAX_CLASSES, shape[1], name, "columns")
+    values = np.asanyarray(values) if backend is HOST else values
+    return backend.xp.concat([check_target(values[:, at], name, rows) for at in range(shape[1])])
+
+
+def check_queries(qid: Any, group: Any, suffix: str, rows: int) -> np.ndarray:
+    """Return the number of each row's query, in the order of the ids or of the groups."""
+    if (qid is None) == (group is None):
+        raise ValueError(f"Pass either qid or group{suffix}, to say which rows share a query.")
+    if qid is not None:
+        ids = to_host(_check_vector(qid, f"qid{suffix}", rows))
+        if (ids != ids).any() or (ids.dtype == object and len(set(map(type, ids))) > 1):
+            raise ValueError(f"qid{suffix} must hold ids of one type, and none may be missing.")
+        return np.unique(ids, return_inverse=True)[1].astype(np.int64)
+    sizes = np.asarray(group if backend_of(group) is HOST else to_host(group))
+    is_whole = sizes.ndim == 1 and sizes.dtype.kind in "iuf" and (sizes == np.round(sizes)).all()
+    if not (is_whole and ((sizes > 0) & (sizes <= rows)).all() and sizes.sum() == rows):
+        raise ValueError(f"group{suffix} must hold positive sizes that add up to the {rows} rows.")
+    return np.repeat(np.arange(len(sizes)), sizes.astype(np.int64))
+
+
 def check_weight(weight: Any, name: str, rows: int) -> Array | None:
     if weight is None:
         return None

@@ -1,151 +1,146 @@
-"""Second-order gradient boosting."""
+"""The loop of gradient boosting, and the search for how many rounds it should run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from gpuboost._backend import Array, backend_of
-from gpuboost._data.binning import bin_for_search
+from gpuboost._backend import Array
 from gpuboost._data.dataset import Dataset
-from gpuboost._data.edges import find_edges
-from gpuboost._data.sums import exact_mean
-from gpuboost._ensembles.line_search import LineSearch
-from gpuboost._ensembles.metrics import Scored
+from gpuboost._ensembles.booster import Binned, Booster, BoostingSettings
+from gpuboost._ensembles.metrics import Metric, Scored
 from gpuboost._ensembles.monitor import Monitor
-from gpuboost._ensembles.objectives import Objective
-from gpuboost._formulas.primitives import to_float, to_integer
-from gpuboost._formulas.random import FOR_TREES, draw
-from gpuboost._kernels.contract import Kernels
-from gpuboost._kernels.records import Targets, Trees
-from gpuboost._trees.forest import Forest, GrownTree, constant_margins, leaf_values
-from gpuboost._trees.newton import NewtonSearch, NewtonSettings
+from gpuboost._trees.forest import Forest, GrownTree
+from gpuboost._trees.pruning import without_orphans
+
+# The search counts in rounds times the learning rate, which is how far boosting has gone.
+_CHECK_EVERY, _LEAST_PATIENCE = 0.25, 1.5
+_PATIENCE_SHARE = 0.15
+# A gain counts against the patience if it is this share of all that boosting has gained.
+_LEAST_GAIN = 5e-4
 
 
-@dataclass(frozen=True)
-class BoostingSettings:
-    objective: Objective
-    rounds: int
-    max_bin: int
-    base_score: float | None
-    seed: int
-    tree: NewtonSettings
+class Training:
+    """A fit in progress, as callbacks see it.
 
-
-def boost(
-    kernels: Kernels,
-    train: Dataset,
-    validation: Sequence[Dataset],
-    settings: BoostingSettings,
-    monitor: Monitor,
-) -> Forest:
-    """Add a tree for each output in each round, and return those up to the monitor's choice."""
-    edges = find_edges(kernels, train, settings.max_bin, settings.seed)
-    intercept = _intercept(train, settings)
-    booster = _Booster(kernels, [train, *validation], edges, intercept, settings)
-    trees: list[GrownTree] = []
-    for round_index in range(settings.rounds):
-        trees += booster.add_round(round_index)
-        monitor.record(*booster.scored)
-        if monitor.should_stop:
-            break
-    return Forest.of(kernels, intercept, trees[: monitor.rounds_to_keep * len(intercept)], edges)
-
-
-def _intercept(train: Dataset, settings: BoostingSettings) -> np.ndarray:
-    """Return the best constant margins, which are mostly the mean targets through the link."""
-    objective = settings.objective
-    outputs = max(train.targets.shape[0], len(objective.parameters))
-    if settings.base_score is not None:
-        return objective.loss.link(np.full(outputs, float(settings.base_score)))
-    if objective.line_search is not None:
-        target = train.targets[0, :]
-        rows = (target, _weight(train), to_integer(target * 0.0), 1)
-        return np.concatenate([objective.line_search(*rows, each) for each in objective.parameters])
-    targets = (to_float(train.targets[output, :]) for output in range(outputs))
-    return objective.loss.link(np.array([exact_mean(target, train.weight) for target in targets]))
-
-
-def _weight(data: Dataset) -> Array:
-    ones = backend_of(data.targets).xp.ones_like
-    return ones(data.targets[0, :]) if data.weight is None else data.weight
-
-
-class _Booster:
-    """The margins of the training set and the validation sets, and the step that improves them."""
+    Attributes
+    ----------
+    learning_rate : float
+        That of the next round. A callback may set it.
+    """
 
     def __init__(
         self,
-        kernels: Kernels,
-        datasets: Sequence[Dataset],
-        edges: np.ndarray,
-        intercept: np.ndarray,
+        train: Binned,
+        validation: Sequence[Dataset],
+        held: np.ndarray | None,
         settings: BoostingSettings,
+        earlier: Forest | None,
+        finish: Callable[[Forest, Monitor], Any],
     ) -> None:
-        backend = kernels.backend
-        self._kernels = kernels
-        self._objective, self._loss = settings.objective, settings.objective.loss
-        self._rate = float(settings.tree.learning_rate)
-        self._train = datasets[0]
-        self._trees_key = draw(settings.seed, FOR_TREES)
-        counts = self._train.level_counts
-        self._columns = [bin_for_search(kernels, data.X, edges, counts) for data in datasets]
-        self._margins = [constant_margins(backend, intercept, data.X.shape[0]) for data in datasets]
-        self._loss_inputs: Array = self._margins[0]
-        if self._loss.response is None:
-            self._loss_inputs = backend.xp.empty_like(self._margins[0])
-        self._search = NewtonSearch(kernels, self._columns[0], settings.tree)
-        self._steps = [
-            self._search.repeatable(partial(self._add_tree, output))
-            for output in range(len(intercept))
-        ]
-        self.scored = [
-            Scored(
-                kernels, self._loss, margins, data.targets, data.weight, self._objective.parameters
+        self.learning_rate = settings.learning_rate
+        self._train, self._earlier, self._finish = train, earlier, finish
+        search = train.search(settings, holds_out=held is not None)
+        intercept = None if earlier is None else earlier.intercept
+        self._booster = Booster(train, search, settings, validation, held, intercept)
+        self._held = None if held is None else _HeldOut(train, settings, [self._booster], [held])
+        self._trees: list[GrownTree] = []
+
+    def run(self, rounds: int, monitor: Monitor, callbacks: Sequence[Any]) -> None:
+        self._monitor = monitor
+        for _ in () if self._earlier is None else self._booster.replay(self._earlier):
+            self._record()
+        for callback in callbacks:
+            callback.before_training(self)
+        for index in range(monitor.rounds_done, monitor.rounds_done + rounds):
+            if self._ask(callbacks, "before_iteration", index):
+                break
+            self._trees += map(
+                without_orphans, self._booster.add_round(index, self._checked_rate())
             )
-            for margins, data in zip(self._margins, datasets, strict=True)
-        ]
+            self._record()
+            if self._ask(callbacks, "after_iteration", index) or monitor.should_stop:
+                break
+        for callback in callbacks:
+            callback.after_training(self)
 
-    def add_round(self, round_index: int) -> list[GrownTree]:
-        if self._loss.response is None:
-            self._kernels.softmax(self._margins[0], self._loss_inputs)
-        trees = []
-        for output, step in enumerate(self._steps):
-            self._search.set_key(draw(self._trees_key, round_index * len(self._steps) + output))
-            step()
-            trees.append(self._search.grower.fetch())
-            if self._objective.line_search is not None:
-                trees[-1] = self._search_leaves(trees[-1], output, self._objective.line_search)
-            if not np.abs(trees[-1].value).max() < self._objective.largest_leaf:
-                raise ValueError(
-                    f"The margins diverged in round {round_index}. Lower learning_rate, or raise "
-                    "reg_lambda."
-                )
-        return trees
+    def model(self) -> Any:
+        """Return a fitted estimator of all the rounds so far."""
+        return self._finish(self.forest(self._monitor.rounds_done), self._monitor)
 
-    def _add_tree(self, output: int) -> None:
-        inputs, weight = self._loss_inputs[output, :], self._train.weight
-        weighted = weight is not None
-        target = self._train.targets[output % self._train.targets.shape[0], :]
-        parameter = self._objective.parameter(output)
-        self._search.grow(
-            self._loss, Targets(inputs, target, weight if weighted else inputs, weighted, parameter)
+    def forest(self, rounds: int) -> Forest:
+        intercept, forest = self._booster.intercept, self._earlier
+        if self._trees:
+            added = Forest.of(self._train.kernels, intercept, self._trees, self._train.edges)
+            forest = added if forest is None else forest.joined(added)
+        if forest is None:
+            raise ValueError("There is no model before the first round has ended.")
+        return forest.part(0, rounds * len(intercept))
+
+    def _record(self) -> None:
+        training, *validation = self._booster.scored
+        self._monitor.record(
+            training, validation if self._held is None else [*validation, self._held.scored()]
         )
-        if self._objective.line_search is None:
-            self._add_to_margins(self._search.work.tree, output)
 
-    def _search_leaves(self, grown: GrownTree, output: int, search: LineSearch) -> GrownTree:
-        """Give the last tree the best leaves for all the training rows, and add it."""
-        backend, tree, nodes = self._kernels.backend, self._search.work.tree, len(grown.left)
-        numbered = tree._replace(value=to_float(backend.arange(nodes)))
-        leaves = to_integer(leaf_values(self._kernels, numbered, self._columns[0])[0, :])
-        residuals = self._train.targets[0, :] - self._margins[0][output, :]
-        parameter = self._objective.parameter(output)
-        value = self._rate * search(residuals, _weight(self._train), leaves, nodes, parameter)
-        self._add_to_margins(tree._replace(value=backend.asarray(value)), output)
-        return grown._replace(value=value[:, None])
+    def _ask(self, callbacks: Sequence[Any], event: str, index: int) -> bool:
+        """Call every callback, and say whether any wants to stop."""
+        answers = [getattr(each, event)(self, index, self._monitor.history) for each in callbacks]
+        return any(answers)
 
-    def _add_to_margins(self, tree: Trees, output: int) -> None:
-        for columns, margins in zip(self._columns, self._margins, strict=True):
-            self._kernels.add_trees(columns, tree, margins, output)
+    def _checked_rate(self) -> float:
+        if not 0 <= self.learning_rate < math.inf:
+            raise ValueError(f"A callback set learning_rate to {self.learning_rate!r}.")
+        return float(self.learning_rate)
+
+
+class _HeldOut:
+    """The rows that some boosters hold out, as one validation set."""
+
+    def __init__(
+        self,
+        train: Binned,
+        settings: BoostingSettings,
+        boosters: Sequence[Booster],
+        folds: Sequence[np.ndarray],
+    ) -> None:
+        kernels, answers = train.kernels, train.data.answers_at(np.concatenate(folds))
+        self._xp, self._margins = kernels.backend.xp, [each.margins[0] for each in boosters]
+        self._folds: list[Array] = [kernels.backend.asarray(rows) for rows in folds]
+        self._scored = Scored.of(kernels, settings.objective, answers, None)
+
+    def scored(self) -> Scored:
+        pairs = zip(self._margins, self._folds, strict=True)
+        return self._scored._replace(
+            margins=self._xp.concat([self._xp.take(*each, axis=1) for each in pairs], axis=1)
+        )
+
+
+def choose_rounds(
+    train: Binned,
+    settings: BoostingSettings,
+    folds: Sequence[np.ndarray],
+    metric: Metric,
+    most: int,
+) -> int:
+    """Boost once without each fold, in step, until the score of all the folds stops improving."""
+    search, rate = train.search(settings, holds_out=True), settings.learning_rate
+    boosters = [Booster(train, search, settings, held=rows) for rows in folds]
+    held, sign = _HeldOut(train, settings, boosters, folds), -1 if metric.higher_is_better else 1
+    every = min(math.ceil(_CHECK_EVERY / rate), most)
+    first = best_score = to_beat = sign * metric.compute(held.scored())
+    best, last_gain = 1, 0
+    for rounds in range(1, most + 1):
+        for booster in boosters:
+            booster.add_round(rounds - 1, rate)
+        if rounds % every > 0:
+            continue
+        score = sign * metric.compute(held.scored())
+        if score < best_score:
+            best, best_score = rounds, score
+        if score < to_beat:
+            last_gain, to_beat = rounds, score - _LEAST_GAIN * (first - score)
+        if rounds - last_gain >= max(_LEAST_PATIENCE / rate, _PATIENCE_SHARE * last_gain):
+            break
+    return best

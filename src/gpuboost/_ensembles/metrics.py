@@ -1,11 +1,19 @@
 """Validation metrics. They run on the device, and every sum in them is an integer sum."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-from gpuboost._backend import Array
+import numpy as np
+
+from gpuboost._backend import Array, backend_of
+from gpuboost._data.dataset import Dataset
 from gpuboost._data.sums import exact_mean, exact_sum, scale_to_bits, to_masses
+from gpuboost._ensembles.custom import as_given, labels_of, name_of, takes_weight
+from gpuboost._ensembles.objectives import Objective
+from gpuboost._ensembles.ranking import Ranking
 from gpuboost._formulas.elementary import exp, log, log_factorial, softplus
 from gpuboost._formulas.losses import Loss, huber_loss
 from gpuboost._formulas.primitives import to_float
@@ -23,6 +31,18 @@ class Scored(NamedTuple):
     targets: Array  # [output, row]
     weight: Array | None
     parameters: tuple[float, ...]  # of the loss
+    ranking: Ranking | None
+
+    @classmethod
+    def of(cls, kernels: Kernels, objective: Objective, data: Dataset, margins: Array) -> "Scored":
+        ranking = None if objective.aim is None else Ranking(kernels, data, objective.aim)
+        answers = (data.targets, data.weight, objective.parameters, ranking)
+        return cls(kernels, objective.loss, margins, *answers)
+
+    def mean(self, values: Array) -> float:
+        """Average [output, row]."""
+        means = [exact_mean(values[at, :], self.weight) for at in range(values.shape[0])]
+        return math.fsum(means) / len(means)
 
 
 class Metric(NamedTuple):
@@ -40,6 +60,13 @@ def respond(kernels: Kernels, loss: Loss, margins: Array) -> Array:
     return probabilities
 
 
+def in_order_of(levels: Sequence[float], margins: Array) -> Array:
+    """Sorting keeps quantiles from crossing, and never raises their total loss."""
+    backend = backend_of(margins)
+    ranks = backend.asarray(np.argsort(np.argsort(levels)))
+    return backend.xp.take(backend.xp.sort(margins + 0.0, axis=0), ranks, axis=0)
+
+
 def best_class(kernels: Kernels, margins: Array) -> Array:
     """Return the index of each row's predicted class. Ties go to the first."""
     xp = kernels.backend.xp
@@ -49,21 +76,24 @@ def best_class(kernels: Kernels, margins: Array) -> Array:
 
 
 def _residuals(data: Scored) -> Array:
-    return (respond(data.kernels, data.loss, data.margins) - to_float(data.targets))[0, :]
+    return respond(data.kernels, data.loss, data.margins) - to_float(data.targets)
 
 
 def _rmse(data: Scored) -> float:
     residuals = _residuals(data)
-    return math.sqrt(exact_mean(residuals * residuals, data.weight))
+    return math.sqrt(data.mean(residuals * residuals))
 
 
 def _mae(data: Scored) -> float:
-    return exact_mean(abs(_residuals(data)), data.weight)
+    return data.mean(abs(_residuals(data)))
 
 
 def _pinball(data: Scored) -> float:
     """Average over the levels, whose predictions are sorted as in `predict`."""
     xp = data.kernels.backend.xp
+    if len(data.parameters) == 1:
+        miss, level = data.targets - data.margins, data.parameters[0]
+        return data.mean(xp.maximum(level * miss, (level - 1.0) * miss))
     misses = data.targets - xp.sort(data.margins, axis=0)
     scores = [
         exact_mean(xp.maximum(level * miss, (level - 1.0) * miss), data.weight)
@@ -73,32 +103,31 @@ def _pinball(data: Scored) -> float:
 
 
 def _pseudo_huber(data: Scored) -> float:
-    return exact_mean(huber_loss(_residuals(data), data.parameters[0]), data.weight)
+    return data.mean(huber_loss(_residuals(data), data.parameters[0]))
 
 
 def _power(data: Scored, exponent: float) -> Array:
     """Raise the predictions of a log link to a power."""
-    return data.kernels.apply(exp, data.margins * exponent)[0, :]
+    return data.kernels.apply(exp, data.margins * exponent)
 
 
 def _poisson(data: Scored) -> float:
-    y, constant = data.targets[0, :], data.kernels.apply(log_factorial, data.targets)[0, :]
-    return exact_mean(_power(data, 1.0) - y * data.margins[0, :] + constant, data.weight)
+    constant = data.kernels.apply(log_factorial, data.targets)
+    return data.mean(_power(data, 1.0) - data.targets * data.margins + constant)
 
 
 def _gamma(data: Scored) -> float:
-    return exact_mean(data.targets[0, :] * _power(data, -1.0) + data.margins[0, :], data.weight)
+    return data.mean(data.targets * _power(data, -1.0) + data.margins)
 
 
 def _gamma_deviance(data: Scored) -> float:
-    ratios = data.targets[0, :] * _power(data, -1.0)
-    return 2.0 * exact_mean(ratios - data.kernels.apply(log, ratios) - 1.0, data.weight)
+    ratios = data.targets * _power(data, -1.0)
+    return 2.0 * data.mean(ratios - data.kernels.apply(log, ratios) - 1.0)
 
 
 def _tweedie(data: Scored) -> float:
     low, high = 1.0 - data.parameters[0], 2.0 - data.parameters[0]
-    terms = _power(data, high) / high - data.targets[0, :] * _power(data, low) / low
-    return exact_mean(terms, data.weight)
+    return data.mean(_power(data, high) / high - data.targets * _power(data, low) / low)
 
 
 def _logloss(data: Scored) -> float:
@@ -162,6 +191,30 @@ def _average_precision(data: Scored) -> float:
     return exact_mean(found / taken, to_float(positive))
 
 
+def _ranked(data: Scored, metric: str, top: int | None = None) -> float:
+    assert data.ranking is not None
+    return data.ranking.score(data.margins, metric, top)
+
+
+def _custom(data: Scored, function: Callable[..., Any], takes_margins: bool) -> float:
+    predicted = data.margins if takes_margins else respond(data.kernels, data.loss, data.margins)
+    if len(data.parameters) > 1:
+        predicted = in_order_of(data.parameters, predicted)
+    if data.weight is not None and not takes_weight(function):
+        raise ValueError(
+            f"eval_metric {name_of(function)} must take sample_weight, as rows have weights."
+        )
+    options = {} if data.weight is None else {"sample_weight": to_float(data.weight)}
+    score = function(labels_of(data.targets), as_given(predicted), **options)
+    if not (
+        hasattr(score, "__float__") and getattr(score, "ndim", 0) == 0 and math.isfinite(score)
+    ):
+        raise ValueError(
+            f"eval_metric {name_of(function)} must give a finite number, got {score!r}."
+        )
+    return float(score)
+
+
 _CLASSES = ("binary", "multiclass")
 METRICS = {
     "rmse": Metric(_rmse, ("regression", "binary")),
@@ -178,4 +231,34 @@ METRICS = {
     "error": Metric(_error, _CLASSES),
     "merror": Metric(_error, _CLASSES),
     "auc": Metric(_auc, _CLASSES, higher_is_better=True),
+    "ndcg": Metric(partial(_ranked, metric="ndcg"), ("ranking",), higher_is_better=True),
+    "map": Metric(partial(_ranked, metric="map"), ("ranking",), higher_is_better=True),
 }
+
+
+def find_metrics(wanted: Any, objective: Objective) -> dict[str, Metric]:
+    """Resolve ``eval_metric``. A name that is given twice takes its later place."""
+    wanted = wanted or objective.metric
+    allowed = [name for name, each in METRICS.items() if set(objective.kinds) & set(each.kinds)]
+    found: dict[str, Metric] = {}
+    for entry in wanted if isinstance(wanted, list | tuple) else [wanted]:
+        name = name_of(entry) if callable(entry) else entry
+        if callable(entry) and objective.aim is None:
+            if name in found:
+                name = f"{name}_{len(found)}"
+            compute = partial(_custom, function=entry, takes_margins=objective.function is not None)
+            # scikit-learn's convention.
+            metric = Metric(compute, (), higher_is_better=name_of(entry).endswith("_score"))
+        elif objective.aim is not None and (cut := re.fullmatch(r"(ndcg|map)@([1-9]\d*)", name)):
+            metric = METRICS[cut[1]]._replace(
+                compute=partial(_ranked, metric=cut[1], top=int(cut[2]))
+            )
+        elif entry in allowed:
+            metric = METRICS[entry]
+        else:
+            raise ValueError(
+                f"eval_metric must be among {allowed} for this objective, got {entry!r}."
+            )
+        found.pop(name, None)
+        found[name] = metric
+    return found

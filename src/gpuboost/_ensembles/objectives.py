@@ -1,9 +1,11 @@
 """GBDT's objectives, under xgboost's names."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from gpuboost._ensembles.line_search import LineSearch, huber_centres, quantiles
+from gpuboost._ensembles.ranking import Lambdas
 from gpuboost._formulas import losses
 from gpuboost._formulas.losses import Loss
 
@@ -25,6 +27,8 @@ class Objective:
         The estimator's parameter that sets them, if any does.
     line_search
         If given, it sets the intercept and the leaves, and the trees only group the rows.
+    function, aim
+        If either is given, the derivatives come from a user's function or from LambdaMART.
     """
 
     loss: Loss
@@ -35,12 +39,11 @@ class Objective:
     taken_from: str | None = None
     line_search: LineSearch | None = None
     largest_leaf: float = _LARGEST_LEAF
+    function: Callable[..., Any] | None = None
+    aim: Lambdas | None = None
 
     def parameter(self, output: int) -> float:
         return self.parameters[output % len(self.parameters)]
-
-    def first_order(self) -> "Objective":
-        return replace(self, loss=replace(self.loss, hessian=losses.unit_hessian))
 
 
 _TWEEDIE = Objective(
@@ -96,5 +99,10 @@ OBJECTIVES = {
     },
     # xgboost's classifier also takes its default, binary:logistic, to mean softmax.
     "multiclass": dict.fromkeys(("multi:softprob", "multi:softmax", "binary:logistic"), _SOFTMAX),
+    "ranking": {
+        "rank:ndcg": Objective(losses.GIVEN, ("ranking",), "ndcg", aim=Lambdas("ndcg")),
+        "rank:map": Objective(losses.GIVEN, ("ranking",), "map", aim=Lambdas("map")),
+        "rank:pairwise": Objective(losses.GIVEN, ("ranking",), "ndcg", aim=Lambdas("pairwise")),
+    },
 }
 """For each kind of target, the first is the default."""

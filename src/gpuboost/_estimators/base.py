@@ -16,9 +16,7 @@ from gpuboost._backend import Array, Backend, NoGPUError, backend_of, choose_bac
 from gpuboost._data.dataset import Dataset, make_dataset
 from gpuboost._data.schema import Schema
 from gpuboost._data.tables import Table, open_table
-from gpuboost._data.targets import (
-    check_weight,
-)
+from gpuboost._data.targets import check_weight
 from gpuboost._data.values import CATEGORY
 from gpuboost._estimators.parameters import Rule, check_parameters, one_of, seed_of
 from gpuboost._estimators.saving import described
@@ -79,8 +77,8 @@ class Estimator(BaseEstimator):
         sample_weight : array of shape (n_samples,), optional
             Rows of weight 0 are dropped.
         """
-        with self._fitting(X, y, sample_weight) as (draft, kernels, train):
-            draft._train(kernels, train)
+        with self._fitting(X) as (draft, kernels):
+            draft._train(kernels, draft._training_set(kernels.backend, X, y, sample_weight))
         return self
 
     def encode(self, X: Any) -> Array:
@@ -152,11 +150,10 @@ class Estimator(BaseEstimator):
         self._adopt(parts.loaded_schema(state["columns"]))
         if is_classifier(self):
             self.classes_ = parts.loaded_classes(state["classes"])
-        forest = parts.loaded_forest(state["forest"], self._schema, *self._leaf_shape)
-        self._restore_fit(forest, state)
+        shape = self._leaf_shape(len(state["forest"]["intercept"]))
+        self._restore_fit(parts.loaded_forest(state["forest"], self._schema, *shape), state)
 
-    @property
-    def _leaf_shape(self) -> tuple[int, bool]:
+    def _leaf_shape(self, saved_outputs: int) -> tuple[int, bool]:
         """Return the number of outputs, and whether a leaf holds a value for each."""
         return max(self._class_count, 1), self._class_count > 1
 
@@ -169,14 +166,14 @@ class Estimator(BaseEstimator):
         check_parameters(self.get_params(deep=False), rules)
 
     @contextmanager
-    def _fitting(self, X: Any, y: Any, weight: Any) -> Iterator[tuple[Self, Kernels, Dataset]]:
+    def _fitting(self, X: Any) -> Iterator[tuple[Self, Kernels]]:
         """Yield a copy to train, which replaces this estimator if the block ends well."""
         self._check_parameters()
         backend = choose_backend(self.backend, X)
         draft = copy.copy(self)
         draft._seed = seed_of(self.random_state)
         with open_kernels(backend, self.n_jobs) as kernels:
-            yield draft, kernels, draft._training_set(backend, X, y, weight)
+            yield draft, kernels
         self.__dict__ = draft.__dict__
 
     @cached_property

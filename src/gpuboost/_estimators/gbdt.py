@@ -4,64 +4,30 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from gpuboost._backend import Array, backend_of
 from gpuboost._data.class_weights import balancing, by_class, class_factors
 from gpuboost._data.dataset import Dataset, in_units_of_rows
-from gpuboost._data.targets import one_hot
-from gpuboost._ensembles.metrics import best_class, respond
+from gpuboost._data.targets import check_outputs, one_hot
+from gpuboost._ensembles.metrics import best_class, in_order_of, respond
 from gpuboost._estimators.base import documented
-from gpuboost._estimators.boosted import BoostedTrees
+from gpuboost._estimators.boosted_fit import BOOSTING_ATTRIBUTES, BOOSTING_PARAMETERS, BoostedTrees
 from gpuboost._estimators.tasks import Classifier, Regressor
 from gpuboost._formulas.primitives import where
-from gpuboost._io.blueprint import Blueprint
 from gpuboost._kernels.contract import Kernels
 
 _LEAST_MEAN = 1e-90
 
-_PARAMETERS = """n_estimators : int, default=100
-        Rounds of boosting. A round adds one tree, or one for each of three or more classes.
-    learning_rate : float, default=0.3
-        The factor on every leaf value.
-    max_depth : int, default=6
-        0 sets no limit.
-    max_bin : int, default=256
-        Bins for each feature, from 2 to 256. At 256, one of them is kept for missing values.
-    reg_lambda, reg_alpha : float, default=1 and 0
-        L2 and L1 penalties on leaf values.
-    gamma : float, default=0
-        The least gain for which a node is split.
-    min_child_weight : float, default=1
-        The least sum of hessians in a child.
-    subsample : float, default=1
-        The probability that a row takes part in a tree.
-    colsample_bytree, colsample_bylevel, colsample_bynode : float, default=1
-        The share of features for a tree, of those for a level, and of those for a node.
-    base_score : float, optional
-        The prediction before the first tree. The default is the best constant.
-    eval_metric : str or list of str, optional
-        Names from docs/gbdt.md. The default follows the objective.
-    use_hessian : bool, default=True
-        False gives first-order gradient boosting, in which every hessian is 1.
-    early_stopping_rounds : int, optional
-        Stop when the last metric on the last ``eval_set`` entry has not improved for this many
-        rounds, and keep only the rounds up to the best.
-    verbose : bool, default=False
-        Show a progress bar with the current metric.
-    {shared}"""
 
-
-@documented(parameters=_PARAMETERS)
+@documented(parameters=BOOSTING_PARAMETERS, attributes=BOOSTING_ATTRIBUTES)
 @dataclass(kw_only=True, repr=False, eq=False)
 class GBDTRegressor(Regressor, BoostedTrees):
     """Histogram gradient boosting for values, with xgboost's parameters.
 
     Parameters
     ----------
-    objective : str, default="reg:squarederror"
+    objective : str or function, default="reg:squarederror"
         Or "reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror", "count:poisson",
-        "reg:gamma" or "reg:tweedie".
+        "reg:gamma" or "reg:tweedie". A function of (y_true, y_pred) gives (gradient, hessian).
     huber_slope : float, default=1
         The miss at which the pseudo-Huber loss turns from square to linear.
     quantile_alpha : float or list of float
@@ -71,8 +37,7 @@ class GBDTRegressor(Regressor, BoostedTrees):
 
     Attributes
     ----------
-    forest_ : Forest
-        The trees, as NumPy arrays.
+    {attributes}
 
     Examples
     --------
@@ -86,31 +51,32 @@ class GBDTRegressor(Regressor, BoostedTrees):
     quantile_alpha: Any = None
     tweedie_variance_power: float = 1.5
 
-    def predict(self, X: Any, *, iteration_range: Any = None) -> Array:
-        """Return float64 predictions in the array type of ``X``. Each quantile has a column.
+    def predict(self, X: Any, *, iteration_range: Any = None, base_margin: Any = None) -> Array:
+        """Return float64 predictions in the array type of ``X``. Each output has a column.
 
         ``iteration_range=(first, stop)`` takes the intercept and only those rounds.
         """
-        return self._rounds(iteration_range)._from_outputs(X, self._predictions)
+        return self._for_call(iteration_range, base_margin)._from_outputs(X, self._predictions)
 
-    def staged_predict(self, X: Any) -> Iterator[Array]:
+    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:
         """Yield `predict` after each round."""
-        return self._by_round(X, self._predictions)
+        return self._by_round(X, base_margin, self._predictions)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
     def _predictions(self, kernels: Kernels, margins: Array) -> Array:
-        objective, xp = self._objective, kernels.backend.xp
-        if margins.shape[0] > 1:
-            # Sorting keeps quantiles from crossing, and never raises their total loss.
-            ranks = kernels.backend.asarray(np.argsort(np.argsort(objective.parameters)))
-            return xp.take(xp.sort(margins + 0.0, axis=0), ranks, axis=0).T
-        return (
-            respond(kernels, objective.loss, margins) if objective.finish == "exp" else margins
-        )[0, :]
+        objective = self._objective
+        if len(objective.parameters) > 1:
+            margins = in_order_of(objective.parameters, margins)
+        if objective.finish == "exp":
+            margins = respond(kernels, objective.loss, margins)
+        return _decisions(kernels, margins)
 
-    def _blueprint(self) -> Blueprint:
-        if len(self._loss_parameters) > 1:
-            raise ValueError("Exports take one quantile, since several are sorted after the trees.")
-        return super()._blueprint()
+    def _targets(self, y: Any, name: str, rows: int, training: bool) -> Array:
+        return check_outputs(y, name, rows)
 
     def _for_objective(self, data: Dataset) -> Dataset:
         kinds, lowest = self._objective.kinds, float(backend_of(data.targets).xp.min(data.targets))
@@ -122,8 +88,11 @@ class GBDTRegressor(Regressor, BoostedTrees):
         return data
 
     def _prepare_training(self, train: Dataset) -> Dataset:
+        xp = backend_of(train.targets).xp
+        if len(self._loss_parameters) > 1 and train.targets.shape[0] > 1:
+            raise ValueError("quantile_alpha must be one level if y has several columns.")
         if "positive" in self._objective.kinds:
-            if not float(backend_of(train.targets).xp.max(train.targets)) > _LEAST_MEAN:
+            if not float(xp.min(xp.max(train.targets, axis=1))) > _LEAST_MEAN:
                 raise ValueError(
                     f"objective={self.objective!r} needs some y above {_LEAST_MEAN:g}."
                 )
@@ -134,19 +103,22 @@ class GBDTRegressor(Regressor, BoostedTrees):
         return train
 
 
-@documented(parameters=_PARAMETERS)
+@documented(parameters=BOOSTING_PARAMETERS, attributes=BOOSTING_ATTRIBUTES)
 @dataclass(kw_only=True, repr=False, eq=False)
 class GBDTClassifier(Classifier, BoostedTrees):
     """Histogram gradient boosting for classes, with xgboost's parameters.
 
     Parameters
     ----------
-    objective : str, optional
+    objective : str or function, optional
         "binary:logistic", the default, or "binary:exponential". More classes take softmax, which
-        is "multi:softprob".
+        is "multi:softprob". A function of (y_true, margins) gives (gradient, hessian).
     {parameters}
     scale_pos_weight : float, default=1
         The factor on the training weights of the second of two classes.
+    negative_subsample : float, default=1
+        The probability that a row of the first of two classes takes part in a tree. Those that do
+        are weighted up, so probabilities stay calibrated.
     class_weight : dict or "balanced", optional
         Factors on the training weights of each label. "balanced" gives all classes equal weight.
 
@@ -154,8 +126,7 @@ class GBDTClassifier(Classifier, BoostedTrees):
     ----------
     classes_ : ndarray
         The sorted labels.
-    forest_ : Forest
-        The trees, as NumPy arrays.
+    {attributes}
 
     Examples
     --------
@@ -167,34 +138,39 @@ class GBDTClassifier(Classifier, BoostedTrees):
     """
 
     scale_pos_weight: float = 1.0
+    negative_subsample: float = 1.0
     class_weight: Any = None
 
-    def predict(self, X: Any, *, iteration_range: Any = None) -> Array:
+    def predict(self, X: Any, *, iteration_range: Any = None, base_margin: Any = None) -> Array:
         """Return labels: in the array type of ``X`` if they are numbers, and otherwise as NumPy.
 
         ``iteration_range=(first, stop)`` takes the intercept and only those rounds.
         """
-        return Classifier.predict(self._rounds(iteration_range), X)
+        return Classifier.predict(self._for_call(iteration_range, base_margin), X)
 
-    def predict_proba(self, X: Any, *, iteration_range: Any = None) -> Array:
+    def predict_proba(
+        self, X: Any, *, iteration_range: Any = None, base_margin: Any = None
+    ) -> Array:
         """Return float64 probabilities of shape (n_samples, n_classes)."""
-        return Classifier.predict_proba(self._rounds(iteration_range), X)
+        return Classifier.predict_proba(self._for_call(iteration_range, base_margin), X)
 
-    def decision_function(self, X: Any, *, iteration_range: Any = None) -> Array:
+    def decision_function(
+        self, X: Any, *, iteration_range: Any = None, base_margin: Any = None
+    ) -> Array:
         """Return the log odds of the second of two classes, or else a margin for each class."""
-        return self._rounds(iteration_range)._from_outputs(X, _decisions)
+        return self._for_call(iteration_range, base_margin)._from_outputs(X, _decisions)
 
-    def staged_predict(self, X: Any) -> Iterator[Array]:
+    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:
         """Yield `predict` after each round."""
-        return map(self._labels, self._by_round(X, self._best_class))
+        return map(self._labels, self._by_round(X, base_margin, self._best_class))
 
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+    def staged_predict_proba(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:
         """Yield `predict_proba` after each round."""
-        return self._by_round(X, lambda *both: self._probabilities(*both).T)
+        return self._by_round(X, base_margin, lambda *both: self._probabilities(*both).T)
 
-    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+    def staged_decision_function(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:
         """Yield `decision_function` after each round."""
-        return self._by_round(X, _decisions)
+        return self._by_round(X, base_margin, _decisions)
 
     def _probabilities(self, kernels: Kernels, outputs: Array) -> Array:
         if self.n_classes_ == 2:
@@ -225,13 +201,11 @@ class GBDTClassifier(Classifier, BoostedTrees):
             train = train._replace(
                 weight=in_units_of_rows(by_class(factors, train.targets, train.weight))
             )
+        for name in ("scale_pos_weight", "negative_subsample"):
+            if getattr(self, name) != 1 and self.n_classes_ != 2:
+                raise ValueError(f"{name} needs two classes, and y has {self.n_classes_}.")
         if self.scale_pos_weight == 1:
             return train
-        if self.n_classes_ != 2:
-            raise ValueError(
-                f"scale_pos_weight needs two classes, and y has {len(self.classes_)}. "
-                "Use sample_weight."
-            )
         factor = where(train.targets[0, :] == 1, float(self.scale_pos_weight), 1.0)
         return train._replace(weight=factor if train.weight is None else factor * train.weight)
 

@@ -13,17 +13,15 @@ from gpuboost._estimators.forests import (
     RandomForestRegressor,
 )
 from gpuboost._estimators.gbdt import GBDTClassifier, GBDTRegressor
-from gpuboost._estimators.saving import built
-from gpuboost._io import container
+from gpuboost._estimators.ranker import GBDTRanker
+from gpuboost._estimators.saving import read_model
 
 _ENSEMBLES = (
     *(AdaBoostClassifier, AdaBoostRegressor, BaggingClassifier, BaggingRegressor),
     *(ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor),
-    *(GBDTClassifier, GBDTRegressor),
+    *(GBDTClassifier, GBDTRanker, GBDTRegressor),
 )
 _KINDS = {**OWN_TREES, **{kind.__name__: kind for kind in _ENSEMBLES}}
-# What a part of the wrong type or size raises as it is taken apart.
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -44,15 +42,4 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     gb.load(path).predict([[1]]).tolist()
     [30.0]
     """
-    try:
-        state = container.read(path)
-    except ValueError as error:
-        raise ValueError(f"The file {os.fspath(path)!r} {error}.") from error
-    try:
-        estimator = built(state, _KINDS)
-        estimator._restore(state)
-    except _MALFORMED as error:
-        raise ValueError(
-            f"The file {os.fspath(path)!r} is not a valid model: {error!r}."
-        ) from error
-    return estimator
+    return read_model(path, _KINDS)

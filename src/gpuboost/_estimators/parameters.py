@@ -11,6 +11,7 @@ from gpuboost._backend import BACKENDS
 from gpuboost._data.limits import MAX_DEPTH, MAX_WEIGHT
 from gpuboost._formulas.random import DRAWS
 from gpuboost._formulas.splits import BINS
+from gpuboost.callbacks import TrainingCallback
 
 
 class Rule(NamedTuple):
@@ -62,9 +63,17 @@ def _is_levels(value: Any) -> bool:
     return all(_is(x, Real) and 0 < x < 1 for x in levels) and len(set(levels)) == len(levels) > 0
 
 
-def _is_names(value: Any) -> bool:
-    names = value if isinstance(value, list | tuple) else [value]
-    return len(names) > 0 and all(isinstance(name, str) for name in names)
+def _is_metrics(value: Any) -> bool:
+    items = value if isinstance(value, list | tuple) else [value]
+    return len(items) > 0 and all(isinstance(item, str) or callable(item) for item in items)
+
+
+def _is_callbacks(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(x, TrainingCallback) for x in value)
+
+
+def _within(low: float, high: float) -> Rule:
+    return Rule(f"from {low:g} to {high:g}", lambda x: _is(x, Real) and low <= x <= high)
 
 
 _PENALTY = Rule("a finite number of at least 0", lambda x: _is(x, Real) and 0 <= x < math.inf)
@@ -78,7 +87,7 @@ _RULES = {
     "max_leaf_nodes": integer(2).or_none(),
     "min_samples_split": count_or_share(2),
     "min_samples_leaf": count_or_share(1),
-    "min_weight_fraction_leaf": Rule("from 0 to 0.5", lambda x: _is(x, Real) and 0 <= x <= 0.5),
+    "min_weight_fraction_leaf": _within(0, 0.5),
     "min_impurity_decrease": _PENALTY,
     "max_features": (count_or_share(1) | one_of("sqrt", "log2")).or_none(),
     "max_samples": count_or_share(1).or_none(),
@@ -102,14 +111,32 @@ _RULES = {
     "base_score": Rule(
         "a number within 1e100 of 0", lambda x: _is(x, Real) and abs(x) <= 1e100
     ).or_none(),
-    "huber_slope": Rule("from 1e-100 to 1e100", lambda x: _is(x, Real) and 1e-100 <= x <= 1e100),
+    "huber_slope": _within(1e-100, 1e100),
     "quantile_alpha": Rule(
         "a level between 0 and 1, or a list of different ones", _is_levels
     ).or_none(),
     "tweedie_variance_power": Rule("above 1 and below 2", lambda x: _is(x, Real) and 1 < x < 2),
     "use_hessian": _BOOLEAN,
-    "objective": Rule("a name", lambda x: isinstance(x, str)).or_none(),
-    "eval_metric": Rule("a name or a list of names", _is_names).or_none(),
+    "objective": Rule(
+        "a name or a function", lambda x: isinstance(x, str) or callable(x)
+    ).or_none(),
+    "eval_metric": Rule("a name, a function, or a list of them", _is_metrics).or_none(),
+    "callbacks": Rule("a list of gpuboost.callbacks.TrainingCallback", _is_callbacks).or_none(),
+    "validation_fraction": _within(0.001, 0.5).or_none(),
+    "max_leaves": integer(0),
+    "grow_policy": one_of("depthwise", "lossguide"),
+    "min_child_samples": integer(0),
+    "max_delta_step": _PENALTY,
+    "sampling_method": one_of("uniform", "goss"),
+    "top_rate": _within(0, 0.999),
+    "other_rate": _within(0.001, 1),
+    "negative_subsample": _within(1e-6, 1),
+    "monotone_constraints": Rule(
+        "a list, a dict or the text of a tuple",
+        lambda x: isinstance(x, list | tuple | np.ndarray | Mapping | str),
+    ).or_none(),
+    "lambdarank_num_pair_per_sample": integer(1),
+    "ndcg_exp_gain": _BOOLEAN,
     "early_stopping_rounds": integer(1).or_none(),
     "categorical_features": Rule(
         "a list of positions, names or flags",
@@ -123,6 +150,10 @@ _RULES = {
     "verbose": Rule("a boolean or an integer", lambda x: isinstance(x, Integral | np.bool_)),
     "backend": one_of(*BACKENDS),
 }
+
+
+def optional(*names: str) -> dict[str, Rule]:
+    return {name: _RULES[name].or_none() for name in names}
 
 
 def check_parameters(parameters: Mapping[str, Any], own: Mapping[str, Rule] | None = None) -> None:

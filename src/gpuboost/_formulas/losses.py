@@ -81,7 +81,8 @@ def huber_weight(miss: Value, slope: Value) -> Value:
 
 def huber_loss(miss: Value, slope: Value) -> Value:
     """This form of slope² (sqrt(1 + (miss / slope)²) - 1) does not cancel."""
-    return miss * miss * huber_weight(miss, slope) / (1.0 + huber_weight(miss, slope))
+    weight = huber_weight(miss, slope)
+    return miss * miss * weight / (1.0 + weight)
 
 
 def huber_gradient(margin: Value, target: Value, slope: Value) -> Value:
@@ -111,6 +112,16 @@ def exponential_gradient(margin: Value, target: Value, parameter: Value) -> Valu
     return (2.0 - 4.0 * target) * exponential_hessian(margin, target, parameter)
 
 
+def given_gradient(gradient: Value, hessian: Value, parameter: Value) -> Value:
+    return gradient
+
+
+def given_hessian(gradient: Value, hessian: Value, parameter: Value) -> Value:
+    return hessian
+
+
+GIVEN = Loss(given_gradient, given_hessian, identity, identity)
+"""For derivatives that are computed beforehand, and passed in place of margins and targets."""
 QUANTILE = Loss(quantile_gradient, unit_hessian, identity, identity)
 PSEUDO_HUBER = Loss(huber_gradient, unit_hessian, identity, identity)
 TWEEDIE = Loss(tweedie_gradient, tweedie_hessian, log, exp)

@@ -4,7 +4,7 @@ Sums here are whole numbers held in float64, in the tree's fixed-point units. ``
 ``least_hessian`` are the regularisers in those units.
 """
 
-from gpuboost._formulas.elementary import absolute, maximum
+from gpuboost._formulas.elementary import absolute, maximum, minimum
 from gpuboost._formulas.primitives import Value, where
 
 BINS = 256
@@ -51,6 +51,48 @@ def split_gain(
     return where(heavy_enough & (gain > parent_score * _NOISE), gain, 0.0)
 
 
+def clip(value: Value, lowest: Value, highest: Value) -> Value:
+    return maximum(minimum(value, highest), lowest)
+
+
+def _free_step(gradient: Value, weight: Value, l1: Value) -> Value:
+    size = _shrunk(gradient, l1) / maximum(weight, 1.0)
+    return where(gradient > 0.0, -size, size)
+
+
+def _score_of_step(step: Value, gradient: Value, weight: Value, l1: Value) -> Value:
+    return -(2.0 * (gradient * step + l1 * absolute(step)) + weight * step * step)
+
+
+def bounded_gain(
+    left_gradient: Value,
+    left_hessian: Value,
+    gradient: Value,
+    hessian: Value,
+    l1: Value,
+    l2: Value,
+    lowest: Value,
+    highest: Value,
+    direction: Value,
+) -> Value:
+    """Return the gain of steps that keep within bounds, or 0 if they go against the direction."""
+    right_gradient = gradient - left_gradient
+    left_weight = left_hessian + l2
+    right_weight = hessian - left_hessian + l2
+    left = clip(_free_step(left_gradient, left_weight, l1), lowest, highest)
+    right = clip(_free_step(right_gradient, right_weight, l1), lowest, highest)
+    parent = clip(_free_step(gradient, hessian + l2, l1), lowest, highest)
+    parent_score = _score_of_step(parent, gradient, hessian + l2, l1)
+    gain = _score_of_step(left, left_gradient, left_weight, l1) - parent_score
+    gain = gain + _score_of_step(right, right_gradient, right_weight, l1)
+    is_allowed = (left != right) & ((right - left) * direction >= 0.0)
+    return where(is_allowed & (gain > absolute(parent_score) * _NOISE), gain, 0.0)
+
+
+def has_enough_rows(left_rows: Value, rows: Value, least_rows: Value) -> Value:
+    return (left_rows >= least_rows) & (rows - left_rows >= least_rows)
+
+
 def is_threshold(is_last_bin: Value, hessian_below: Value, hessian_present: Value) -> Value:
     """Say whether a node may split after a bin.
 
@@ -71,13 +113,13 @@ def real_gain(gain: Value, gradient_scale: Value, hessian_scale: Value) -> Value
     return gain * hessian_scale / gradient_scale / gradient_scale
 
 
-def leaf_value(
+def newton_step(
     gradient: Value, hessian: Value, gradient_scale: Value, hessian_scale: Value, rules: Value
 ) -> Value:
-    """Return the damped Newton step in real units."""
+    """Return the step in real units."""
     size = _shrunk(gradient, rules.reg_alpha * gradient_scale) / gradient_scale
     weight = maximum(hessian, 1.0) / hessian_scale + rules.reg_lambda
-    return where(gradient > 0.0, -size, size) / weight * rules.learning_rate
+    return where(gradient > 0.0, -size, size) / weight
 
 
 def goes_right(bin: Value, last_left_bin: Value, missing_left: Value) -> Value:

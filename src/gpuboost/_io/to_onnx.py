@@ -50,8 +50,9 @@ def to_onnx(model: Blueprint) -> Any:
         return helper.make_tensor_value_info(name, kind, ["rows", *shape])
 
     if model.classes is None:
-        graph.add("Reshape", result, [-1], name="prediction")
-        outputs = [described("prediction", np.float64)]
+        columns = [len(model.forest.intercept)] if len(model.forest.intercept) > 1 else []
+        graph.add("Reshape", result, [-1, *columns], name="prediction")
+        outputs = [described("prediction", np.float64, *columns)]
     else:
         labels = _labels(model.classes)
         graph.add("Identity", result, name="probabilities")

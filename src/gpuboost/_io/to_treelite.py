@@ -24,6 +24,8 @@ def to_treelite(model: Blueprint) -> Any:
     forest, outputs = model.forest, len(model.forest.intercept)
     is_wide = forest.value.ndim == 2 and outputs > 1
     task = "kRegressor" if model.classes is None else "kMultiClf" if outputs > 1 else "kBinaryClf"
+    targets = outputs if model.classes is None else 1
+    classes = outputs // targets
     builder = model_builder.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
@@ -31,14 +33,14 @@ def to_treelite(model: Blueprint) -> Any:
             num_feature=model.schema.width,
             task_type=task,
             average_tree_output=model.finish == "mean",
-            num_target=1,
-            num_class=[outputs],
+            num_target=targets,
+            num_class=[classes] * targets,
             leaf_vector_shape=(1, outputs if is_wide else 1),
         ),
         tree_annotation=model_builder.TreeAnnotation(
             num_tree=len(forest),
-            target_id=[0] * len(forest),
-            class_id=[-1 if is_wide else tree % outputs for tree in range(len(forest))],
+            target_id=[tree % targets for tree in range(len(forest))],
+            class_id=[-1 if is_wide else tree % classes for tree in range(len(forest))],
         ),
         postprocessor=model_builder.PostProcessorFunc(_POSTPROCESSORS[model.finish]),
         base_scores=forest.intercept.tolist(),

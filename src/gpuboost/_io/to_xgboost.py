@@ -31,7 +31,8 @@ def to_xgboost(model: Blueprint) -> Any:
         "trees": trees,
         "cats": _categories(schema),
     }
-    base_score = np.array([_NEUTRAL_SCORES[model.finish]]) if _has_link(model) else forest.intercept
+    targets = outputs if model.classes is None else 1
+    base_score = np.full(outputs, _NEUTRAL_SCORES.get(model.finish, forest.intercept))
     learner = {
         "attributes": {},
         "feature_names": [str(name) for name in schema.names or ()],
@@ -40,9 +41,9 @@ def to_xgboost(model: Blueprint) -> Any:
         "learner_model_param": {
             "base_score": json.dumps(base_score.tolist(), separators=(",", ":")),
             "boost_from_average": "0",
-            "num_class": str(outputs if outputs > 1 else 0),
+            "num_class": str(outputs if model.finish == "softmax" else 0),
             "num_feature": str(schema.width),
-            "num_target": "1",
+            "num_target": str(targets),
         },
         "objective": _objective(model.finish, outputs),
     }
@@ -92,7 +93,8 @@ def _tree(model: Blueprint, number: int, codes: dict[int, np.ndarray]) -> dict[s
     sets = {node: codes[root + node] for node in range(nodes) if root + node in codes}
     by_set = np.isin(np.arange(nodes), list(sets))
     sizes = [len(members) for members in sets.values()]
-    value = tree.value + (tree.intercept[0] if _has_link(model) and number == 0 else 0.0)
+    adds_intercept = _has_link(model) and number < len(tree.intercept)
+    value = tree.value + (tree.intercept[number] if adds_intercept else 0.0)
     conditions = np.where(is_split, _first_above(np.where(by_set, 0.0, tree.threshold)), value)
     return {
         "id": number,

@@ -3,8 +3,11 @@
 import struct
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, partial
 from types import CellType, FunctionType
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
 
 from gpuboost._backend import Array
 from gpuboost._kernels.contract import Kernels
@@ -89,9 +92,28 @@ class CompiledKernels(Kernels, Generic[Launch]):
             self._recording.append(launch)
 
     def repeatable(self, steps: Callable[[], None]) -> Callable[[], None]:
+        outer = self._recording
         launches = self._recording = []
         try:
             steps()
         finally:
-            self._recording = None
-        return self._replayer(launches)
+            self._recording = outer
+        replayer = cache(partial(self._replayer, launches))
+
+        def replay() -> None:
+            if self._recording is None:
+                replayer()()
+            else:
+                self._recording += launches
+
+        return replay
+
+    @cached_property
+    def _scratches(self) -> dict[str, Array]:
+        return {}
+
+    def _scratch(self, purpose: str, size: int) -> Array:
+        """Return int32 memory that recorded launches share, so that it does not grow with them."""
+        if len(self._scratches.get(purpose, ())) <= size:
+            self._scratches[purpose] = self.backend.empty(size + size // 8 + 1, np.int32)
+        return self._scratches[purpose]

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
 
 from gpuboost._backend import Array, Backend
 from gpuboost._formulas.impurity import Criterion
@@ -21,6 +23,8 @@ from gpuboost._kernels.records import (
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Step: TypeAlias = Callable[[Any, Any, int], None]
+"""Scalar code of two records and the number of an item, which every kernel set can run."""
 
 
 class Kernels(ABC):
@@ -49,6 +53,27 @@ class Kernels(ABC):
     @abstractmethod
     def apply(self, formula: Callable[[Array], Array], values: Array) -> Array:
         """Map a formula over a contiguous float64 array."""
+
+    @abstractmethod
+    def for_each(self, step: Step, first: Any, second: Any, items: int, cost: int) -> None:
+        """Run a step for each item, in any order. ``cost`` is about how many cells one reads."""
+
+    def for_all(self, step: Step, first: Any, second: Any, items: int) -> None:
+        """As `for_each`, for a step so plain that it can also take an array of all the items."""
+        self.for_each(step, first, second, items, 4)
+
+    @abstractmethod
+    def group_sums(self, terms: Array, groups: Array, count: int) -> np.ndarray:
+        """Add int64 terms by their int64 groups, and return [count] on the host."""
+
+    @abstractmethod
+    def group_quantiles(
+        self, values: Array, masses: Array, groups: Array, count: int, level: float
+    ) -> np.ndarray:
+        """Return each group's quantile by its int64 masses, or 0 if it has none, on the host.
+
+        Where a whole range is the quantile, take its middle.
+        """
 
     @abstractmethod
     def softmax(self, margins: Array, probabilities: Array) -> None:
@@ -122,7 +147,8 @@ class Kernels(ABC):
     def repeatable(self, steps: Callable[[], None]) -> Callable[[], None]:
         """Return a cheaper way to run ``steps`` many times.
 
-        ``steps`` may only call kernels that return nothing, always with the same arguments.
+        ``steps`` may only call kernels that return nothing, always with the same arguments, and
+        other repeatables.
         """
         return steps
 

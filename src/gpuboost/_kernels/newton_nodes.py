@@ -4,7 +4,7 @@ from gpuboost._formulas.elementary import maximum
 from gpuboost._formulas.fixed_point import LOWEST_PEAK_EXPONENT, bits_to_drop, scale_for
 from gpuboost._formulas.primitives import Value, to_float, to_integer
 from gpuboost._formulas.random import feature_is_sampled
-from gpuboost._formulas.splits import leaf_value, missing_goes_left, real_gain
+from gpuboost._formulas.splits import bounded_gain, clip, missing_goes_left, newton_step, real_gain
 from gpuboost._kernels.nodes import is_split, mark_split, plant_root, row_count
 from gpuboost._kernels.records import (
     FEATURE_CELLS,
@@ -20,7 +20,7 @@ from gpuboost._kernels.records import (
 )
 
 
-def reset_tree(gradients: Gradients, tree: Trees, growth: Growth) -> None:
+def reset_tree(gradients: Gradients, rules: Rules, tree: Trees, growth: Growth) -> None:
     gradients.peaks[GRADIENT] = LOWEST_PEAK_EXPONENT
     gradients.peaks[HESSIAN] = LOWEST_PEAK_EXPONENT
     gradients.totals[GRADIENT] = 0
@@ -29,6 +29,10 @@ def reset_tree(gradients: Gradients, tree: Trees, growth: Growth) -> None:
     plant_root(tree, growth, 0)
     gradients.gradient[0] = 0
     gradients.hessian[0] = 0
+    gradients.lowest[0] = -rules.largest_step
+    gradients.highest[0] = rules.largest_step
+    for word in range(rules.group_words):
+        gradients.open_groups[word] = -1
 
 
 def row_weight(targets: Targets, row: int) -> float:
@@ -92,8 +96,38 @@ def least_hessian(gradients: Gradients, rules: Rules) -> float:
     return maximum(rules.min_child_weight * gradients.scales[HESSIAN], 1.0)
 
 
+def may_interact(gradients: Gradients, rules: Rules, node: int, feature: int) -> bool:
+    """Say whether a feature shares a group with all splits above a node, or is all of them."""
+    if rules.group_words == 0 or node == 0:
+        return True
+    for word in range(rules.group_words):
+        open_groups = gradients.open_groups[node * rules.group_words + word]
+        if (open_groups & rules.groups[feature * rules.group_words + word]) != 0:
+            return True
+    return gradients.parent_feature[node] == feature
+
+
+def gain_within_bounds(
+    gradients: Gradients, rules: Rules, node: int, direction: Value, gradient: Value, hessian: Value
+) -> Value:
+    """Rate a split by the float sums of its left side."""
+    return bounded_gain(
+        gradient,
+        hessian,
+        to_float(gradients.gradient[node]),
+        to_float(gradients.hessian[node]),
+        rules.reg_alpha * gradients.scales[GRADIENT],
+        rules.reg_lambda * gradients.scales[HESSIAN],
+        gradients.lowest[node] * gradients.scales[GRADIENT] / gradients.scales[HESSIAN],
+        gradients.highest[node] * gradients.scales[GRADIENT] / gradients.scales[HESSIAN],
+        direction,
+    )
+
+
 def is_searched(gradients: Gradients, rules: Rules, depth: int, node: int, feature: int) -> bool:
     if to_float(gradients.hessian[node]) < 2.0 * least_hessian(gradients, rules):
+        return False
+    if not may_interact(gradients, rules, node, feature):
         return False
     if rules.node_features == rules.features:
         return True
@@ -131,16 +165,45 @@ def record_gain(
     mark_split(tree, node, gain > 0.0 and growth.gain[node] >= rules.gamma)
 
 
-def _set_value(gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, node: int) -> None:
+def _step(gradients: Gradients, rules: Rules, node: int, bounds_node: int) -> float:
     gradient = to_float(gradients.gradient[node])
     hessian = to_float(gradients.hessian[node])
-    scale = gradients.scales[HESSIAN]
-    tree.value[node] = leaf_value(gradient, hessian, gradients.scales[GRADIENT], scale, rules)
-    growth.cover[node] = hessian / scale
+    step = newton_step(
+        gradient, hessian, gradients.scales[GRADIENT], gradients.scales[HESSIAN], rules
+    )
+    if rules.is_bounded:
+        return clip(step, gradients.lowest[bounds_node], gradients.highest[bounds_node])
+    return step
+
+
+def _set_value(gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, node: int) -> None:
+    tree.value[node] = _step(gradients, rules, node, node) * gradients.rate[0]
+    growth.cover[node] = to_float(gradients.hessian[node]) / gradients.scales[HESSIAN]
+
+
+def _pass_bounds(gradients: Gradients, rules: Rules, tree: Trees, node: int) -> None:
+    """Below a monotone split, each side keeps to its own side of the middle of the two steps."""
+    left = int(tree.left[node])
+    for child in range(left, left + 2):
+        gradients.lowest[child] = gradients.lowest[node]
+        gradients.highest[child] = gradients.highest[node]
+    direction = int(rules.directions[int(tree.feature[node])])
+    if direction != 0:
+        both = _step(gradients, rules, left, node) + _step(gradients, rules, left + 1, node)
+        gradients.highest[left + int(direction < 0)] = 0.5 * both
+        gradients.lowest[left + int(direction > 0)] = 0.5 * both
+
+
+def _pass_groups(gradients: Gradients, rules: Rules, tree: Trees, node: int, child: int) -> None:
+    gradients.parent_feature[child] = tree.feature[node]
+    for word in range(rules.group_words):
+        own = rules.groups[int(tree.feature[node]) * rules.group_words + word]
+        above = gradients.open_groups[node * rules.group_words + word]
+        gradients.open_groups[child * rules.group_words + word] = own & above
 
 
 def pass_sums(gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, node: int) -> None:
-    """Give a searched node its value, and any children their sums and values."""
+    """Give a searched node its value, and any children their sums, constraints and values."""
     _set_value(gradients, rules, tree, growth, node)
     if not is_split(tree, node):
         return
@@ -149,6 +212,10 @@ def pass_sums(gradients: Gradients, rules: Rules, tree: Trees, growth: Growth, n
     gradients.hessian[left] = gradients.left_hessian[node]
     gradients.gradient[left + 1] = gradients.gradient[node] - gradients.left_gradient[node]
     gradients.hessian[left + 1] = gradients.hessian[node] - gradients.left_hessian[node]
+    if rules.is_bounded:
+        _pass_bounds(gradients, rules, tree, node)
     for child in range(left, left + 2):
         gradients.slot[child] = gradients.slot[node]
+        if rules.group_words > 0:
+            _pass_groups(gradients, rules, tree, node, child)
         _set_value(gradients, rules, tree, growth, child)

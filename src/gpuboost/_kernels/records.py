@@ -97,6 +97,7 @@ class Gradients(NamedTuple):
     """One tree's derivatives by row, node and bin. See `gpuboost._formulas.fixed_point`."""
 
     key: Array  # int64 [1]: the tree's random key
+    rate: Array  # float64 [1]: the factor on the tree's values
     pairs: Array  # int64 [row], zero for a row that is not sampled
     peaks: Array  # int32 [2]: the exponents of the largest magnitudes
     totals: Array  # int64 [3]: the sums of magnitudes at full precision; the sampled rows
@@ -107,24 +108,35 @@ class Gradients(NamedTuple):
     left_hessian: Array
     slot: Array  # int32 [node]: its histogram's place; its parent's until it is searched
     histograms: Array  # int64 [slot, feature, FEATURE_CELLS]; unused bins may hold any value
+    row_counts: Array  # the same, with rows for hessians; used only if ``least_rows`` exceeds 1
     feature_gains: Array  # float64 [node in batch, feature]: scratch for the search
+    lowest: Array  # float64 [node]: the bounds on its step, before the rate, if ``is_bounded``
+    highest: Array
+    open_groups: Array  # int64 [node, word]: a bit for each group that holds all splits above it
+    parent_feature: Array  # int32 [node], if there are groups
     rows: int
 
 
 class Rules(NamedTuple):
     """The parameters of a Newton step's tree."""
 
-    learning_rate: float
     reg_alpha: float
     reg_lambda: float
     gamma: float
     min_child_weight: float
     mean_bits: int
     kept_draws: int  # the share of rows to sample, times `DRAWS`
+    keeps_all_rows: bool  # false if any step zeroes some pairs
     features: int
     tree_features: int
     level_features: int
     node_features: int
+    least_rows: int  # in a child
+    is_bounded: bool  # whether the next two apply
+    largest_step: float
+    directions: Array  # int32 [feature]: 1 if values may only rise with it, -1 if only fall, or 0
+    group_words: int  # 0 if any features may interact
+    groups: Array  # int64 [feature, word]: a bit for each group that it is in
 
 
 class Trees(NamedTuple):
@@ -151,6 +163,9 @@ class Growth(NamedTuple):
     stop: Array
     gain: Array  # float64 [node], in real units; 0 at a leaf
     cover: Array  # float64 [node]: the sum of its rows' hessians or weights
+    max_leaves: int  # 0 for no limit
+    best_first: bool  # whether the limit keeps the splits of highest gain, or the earliest
+    frontier: Array  # int32: scratch for the limit
 
 
 class Batch(NamedTuple):
@@ -166,6 +181,7 @@ class Batch(NamedTuple):
     offset: int  # of its first node within the level
     width: int  # the most nodes that it can hold
     subtract: int  # 0 or 1
+    counts_rows: bool = False  # says that all pairs are 1, and the histograms are ``row_counts``
 
 
 class Workspace(NamedTuple):

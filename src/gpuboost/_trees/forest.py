@@ -118,13 +118,15 @@ class Forest:
     def per_node(self, per_tree: np.ndarray) -> np.ndarray:
         return np.repeat(per_tree, np.diff(self.roots), axis=0)
 
-    def margins(self, kernels: Kernels, X: Array) -> Array:
+    def margins(self, kernels: Kernels, X: Array, base_margin: Array | None = None) -> Array:
         """Return float64 [output, row] on the kernels' backend, for ``X`` on any backend."""
         backend, outputs = kernels.backend, len(self.intercept)
         runs = [(run.first_tree, *self._upload(backend, run)) for run in self.runs]
-        chunks = []
+        chunks, stop = [], 0
         for rows in self._chunks(kernels, X):
-            margins = constant_margins(backend, self.intercept, rows.shape[0])
+            start, stop = stop, stop + rows.shape[0]
+            base = None if base_margin is None else base_margin[:, start:stop]
+            margins = first_margins(backend, self.intercept, rows.shape[0], base)
             for first_tree, edges, trees in runs:
                 first_output = first_tree * trees.width % outputs
                 kernels.add_trees(bin_matrix(kernels, rows, edges), trees, margins, first_output)
@@ -236,7 +238,10 @@ def leaf_values(kernels: Kernels, tree: Trees, columns: Columns) -> Array:
     return values
 
 
-def constant_margins(backend: Backend, intercept: np.ndarray, rows: int) -> Array:
+def first_margins(
+    backend: Backend, intercept: np.ndarray, rows: int, base_margin: Array | None = None
+) -> Array:
+    """A ``base_margin`` [output, row], on any backend, takes the place of the intercept."""
     margins = backend.empty((len(intercept), rows), backend.xp.float64)
-    margins[...] = backend.asarray(intercept)[:, None]
+    margins[...] = backend.asarray(intercept[:, None] if base_margin is None else base_margin)
     return margins

@@ -1,14 +1,15 @@
 """Grow a tree level by level. Every estimator's trees come from here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gpuboost._backend import to_host
 from gpuboost._formulas.splits import BY_CATEGORY, SET_BYTES
 from gpuboost._kernels.contract import Kernels
+from gpuboost._kernels.leaf_limit import limit_leaves
 from gpuboost._kernels.records import Columns, Growth, Trees
 from gpuboost._trees.forest import GrownTree
 
@@ -18,30 +19,34 @@ class Search(Protocol):
 
     reads_leaves: bool
     """Whether a leaf's value comes from its rows, and not from sums that its parent found."""
-    is_level_blind: bool
-    """Whether all levels launch the same kernels, so that one recording serves for all."""
 
-    def find_splits(self, depth: int) -> None: ...
+    def plan(self, depth: int) -> Hashable | None:
+        """Return all that decides which kernels the level launches, or None if it is empty."""
+
+    def find_splits(self, plan: Any) -> None: ...
 
     def value_children(self) -> None: ...
 
-    def is_done(self, depth: int) -> bool:
-        """Say whether no split is left to find at this depth or below."""
+
+class Shape(NamedTuple):
+    """A tree's limits, where None or 0 sets none, and how many values a leaf holds."""
+
+    max_depth: int | None
+    max_leaves: int | None
+    best_first: bool = True
+    width: int = 1
 
 
 class Grower:
-    """Grows one tree after another in the same device memory.
+    """Grows one tree after another in the same device memory."""
 
-    A ``max_depth`` of None sets no limit, and a leaf holds ``width`` values.
-    """
-
-    def __init__(
-        self, kernels: Kernels, columns: Columns, max_depth: int | None, width: int = 1
-    ) -> None:
+    def __init__(self, kernels: Kernels, columns: Columns, shape: Shape) -> None:
         backend = kernels.backend
-        xp, rows = backend.xp, columns.rows
+        xp, rows, width = backend.xp, columns.rows, shape.width
         self.kernels, self.columns = kernels, columns
-        self.max_depth = min(int(max_depth or rows), rows)
+        max_leaves = min(int(shape.max_leaves or 0), rows + 1)
+        self._most_splits = max_leaves - 1 if max_leaves else rows
+        self.max_depth = min(int(shape.max_depth or rows), self._most_splits)
         self.nodes = nodes = 2 * self.most_leaves(self.max_depth)
         self._splits = backend.zeros((4, nodes), xp.int32)
         splits, value = xp.unstack(self._splits), backend.empty(nodes * width, xp.float64)
@@ -56,38 +61,45 @@ class Grower:
             stop=backend.zeros(nodes, xp.int32),
             gain=backend.zeros(nodes, xp.float64),
             cover=backend.zeros(nodes, xp.float64),
+            max_leaves=max_leaves,
+            best_first=shape.best_first,
+            # The splits that are kept, and two new ones below each.
+            frontier=backend.zeros(3 * max_leaves + 1, xp.int32),
         )
-        self._replay: Callable[[], None] | None = None
+        self._levels: dict[Hashable, Callable[[], None]] = {}
 
     def grow(self, search: Search) -> None:
         """Grow ``tree`` from a root that the search has planted. A grower serves one search."""
-        if search.is_level_blind and self._replay is None:
-            self._replay = self.kernels.repeatable(partial(self._add_level, search, 0))
         for depth in range(self.max_depth):
-            if depth > 0 and search.is_done(depth):
+            plan = search.plan(depth)
+            if plan is None:
                 break
-            if self._replay is None:
-                self._add_level(search, depth)
-            else:
-                self._replay()
+            level = (plan, search.reads_leaves or depth + 1 < self.max_depth)
+            if level not in self._levels:
+                steps = partial(self._add_level, search, *level)
+                self._levels[level] = self.kernels.repeatable(steps)
+            self._levels[level]()
 
-    def _add_level(self, search: Search, depth: int) -> None:
-        search.find_splits(depth)
+    def _add_level(self, search: Search, plan: Hashable, needs_rows: bool) -> None:
+        search.find_splits(plan)
+        if self.growth.max_leaves > 0:
+            self.kernels.for_each(limit_leaves, self.tree, self.growth, 1, self.nodes)
         self.kernels.add_children(self.tree, self.growth)
-        if search.reads_leaves or depth + 1 < self.max_depth:
+        if needs_rows:
             self.kernels.partition(self.columns, self.tree, self.growth)
         search.value_children()
 
     def most_leaves(self, depth: int) -> int:
+        """Orphans count, and each level may split all but one of the leaves that are allowed."""
         rows = self.columns.rows
-        return min(1 << min(depth, rows.bit_length()), rows)
+        return min(1 << min(depth, rows.bit_length()), rows, 1 + depth * self._most_splits)
 
     def level(self, depth: int) -> range:
         """Read the nodes of a level from the device."""
         return range(*to_host(self.growth.level_starts[depth : depth + 2]).tolist())
 
     def fetch(self) -> GrownTree:
-        """Copy the last tree to the host."""
+        """Copy the last tree to the host, with any orphans that a limit on its leaves left."""
         xp, nodes = self.kernels.backend.xp, int(to_host(self.tree.roots)[1])
         parts = (self.growth.gain, self.growth.cover)
         floats = [*(part[:nodes] for part in parts), self.tree.value[: nodes * self.tree.width]]

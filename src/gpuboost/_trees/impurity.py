@@ -6,14 +6,14 @@ from numbers import Integral
 
 import numpy as np
 
-from gpuboost._backend import Array, to_host
+from gpuboost._backend import Array
 from gpuboost._formulas.impurity import Criterion
 from gpuboost._kernels.contract import Kernels
 from gpuboost._kernels.nodes import plant_root
 from gpuboost._kernels.records import Columns, ImpurityWork, Limits, Sample
 from gpuboost._trees.forest import GrownTree
-from gpuboost._trees.grower import Grower
-from gpuboost._trees.pruning import best_splits, keep_splits
+from gpuboost._trees.grower import Grower, Shape
+from gpuboost._trees.pruning import without_orphans
 
 
 def count_of(name: str, wanted: float, total: int, unit: str) -> int:
@@ -64,7 +64,6 @@ class ImpuritySearch:
     """Stores no histogram, so its memory follows the rows and not the depth."""
 
     reads_leaves = True
-    is_level_blind = True
 
     def __init__(
         self,
@@ -78,7 +77,8 @@ class ImpuritySearch:
         backend = kernels.backend
         xp, rows = backend.xp, columns.rows
         self._kernels, self._settings = kernels, settings
-        self._grower = grower = Grower(kernels, columns, settings.max_depth, max(limits.classes, 1))
+        shape = Shape(settings.max_depth, settings.max_leaf_nodes, width=max(limits.classes, 1))
+        self._grower = grower = Grower(kernels, columns, shape)
         sample = Sample(
             key=backend.zeros(1, xp.int64),
             features=xp.astype(backend.arange(limits.tree_features), xp.int32),
@@ -106,22 +106,15 @@ class ImpuritySearch:
         plant_root(self._work.tree, growth, rows.shape[0])
         self._weigh_root()
         self._grower.grow(self)
-        tree, leaves = self._grower.fetch(), self._settings.max_leaf_nodes
-        return (
-            tree if leaves is None else keep_splits(tree, best_splits(tree.left, tree.gain, leaves))
-        )
+        tree = self._grower.fetch()
+        return without_orphans(tree) if self._settings.max_leaf_nodes else tree
 
-    def find_splits(self, depth: int) -> None:
+    def plan(self, depth: int) -> bool | None:
+        """All levels launch the same kernels."""
+        return True if depth == 0 or self._grower.level(depth) else None
+
+    def find_splits(self, plan: bool) -> None:
         self._kernels.search_nodes(self._work, self._settings.criterion)
 
     def value_children(self) -> None:
         self._kernels.weigh_nodes(self._work)
-
-    def is_done(self, depth: int) -> bool:
-        level, leaves = self._grower.level(depth), self._settings.max_leaf_nodes
-        if not level or leaves is None or level.stop < 2 * leaves - 1:
-            return not level
-        # Best-first growth never reaches this level if it splits none of its parents.
-        left = to_host(self._work.tree.left[: level.stop])
-        gain = to_host(self._work.growth.gain[: level.stop])
-        return bool(left[best_splits(left, gain, leaves)].max() < level.start)

@@ -12,10 +12,11 @@ from gpuboost._formulas.impurity import Criterion
 from gpuboost._formulas.losses import Loss
 from gpuboost._formulas.splits import BINS
 from gpuboost._kernels.compiled import CompiledKernels, Matrix, pack, pieces
-from gpuboost._kernels.contract import Item, Result
+from gpuboost._kernels.contract import Item, Result, Step
 from gpuboost._kernels.cpu import (
     binning,
     gradients,
+    groups,
     histograms,
     partition,
     sampling,
@@ -150,11 +151,33 @@ class CpuKernels(CompiledKernels[_Launch]):
         self._launch(gradients.apply(formula), 4 * values.size, values, values.size, results)
         return results
 
+    def for_each(self, step: Step, first: Any, second: Any, items: int, cost: int) -> None:
+        cells = items * cost if items > 1 else 0
+        self._launch(gradients.for_each(step), cells, first, second, items)
+
+    def group_sums(self, terms: Array, numbers: Array, count: int) -> np.ndarray:
+        sums = np.zeros(count, np.int64)
+        np.add.at(sums, numbers, terms)
+        return sums
+
+    def group_quantiles(
+        self, values: Array, masses: Array, numbers: Array, count: int, level: float
+    ) -> np.ndarray:
+        rows, out = groups.Rows(values, masses, numbers, len(values)), np.zeros(count)
+        cursors, starts = (np.zeros(size, np.int64) for size in (self._threads * count, count + 1))
+        dealt = groups.Dealt(np.empty_like(values), np.empty_like(masses), cursors, starts, count)
+        # Counting and dealing get the same size, because each task has cursors of its own.
+        self._launch(groups.count_rows, 4 * rows.rows, rows, dealt)
+        self._launch(groups.place_groups, 0, dealt, self._threads)
+        self._launch(groups.deal_rows, 4 * rows.rows, rows, dealt)
+        self._launch(groups.select, 4 * rows.rows, dealt, level, out)
+        return out
+
     def softmax(self, margins: Array, probabilities: Array) -> None:
         self._launch(gradients.softmax, 4 * margins.size, margins, *margins.shape, probabilities)
 
     def measure_gradients(self, work: Workspace, loss: Loss, targets: Targets) -> None:
-        self._launch(gradients.start_tree, 0, work.gradients, work.tree, work.growth)
+        self._launch(gradients.start_tree, 0, work.gradients, work.rules, work.tree, work.growth)
         kernel = gradients.measure_gradients(loss.gradient, loss.hessian)
         self._launch(kernel, 4 * work.columns.rows, targets, work.gradients)
 
@@ -187,8 +210,8 @@ class CpuKernels(CompiledKernels[_Launch]):
 
     def _search_entries(self, work: Workspace, batch: Batch) -> None:
         columns, common = work.columns, (work.columns, work.gradients, work.rules)
-        place_of = np.empty(columns.rows, np.int32)
-        memory = np.empty(self._threads * sparse.scratch_cells(columns.rows, batch), np.int32)
+        place_of = self._scratch("places", columns.rows)
+        memory = self._scratch("chains", self._threads * sparse.scratch_cells(columns.rows, batch))
         self._launch(sparse.place_rows, 0, columns.rows, work.growth, batch, place_of)
         rest = (work.growth, batch, place_of, memory)
         self._launch(sparse.rate_features, 8 * len(columns.bins), *common, *rest)

@@ -4,6 +4,8 @@ The histogram is first turned into running sums over the bins in use, in place. 
 as the plain sums do, and every bin's gain can then be computed independently, in vectors.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpuboost._backend import Array
@@ -14,12 +16,18 @@ from gpuboost._formulas.splits import (
     MISSING_BIN,
     TIE_FACTOR,
     category_key,
+    has_enough_rows,
     is_threshold,
     split_gain,
 )
 from gpuboost._kernels.cpu.categories import record_set, sort_by_key
 from gpuboost._kernels.cpu.intrinsics import advance, bits_float, float_bits, scratch
-from gpuboost._kernels.newton_nodes import least_hessian, record_gain, record_split
+from gpuboost._kernels.newton_nodes import (
+    gain_within_bounds,
+    least_hessian,
+    record_gain,
+    record_split,
+)
 from gpuboost._kernels.records import (
     FEATURE_CELLS,
     GRADIENT,
@@ -32,8 +40,19 @@ from gpuboost._kernels.records import (
 )
 
 CANDIDATES = 2 * BINS
+TWO_FEATURES = 2 * FEATURE_CELLS
 # Loops run on to a multiple of this, so that no bins are left to scalar code.
 _VECTOR_BINS = 8
+
+
+class Histogram(NamedTuple):
+    """One feature of one node, as running sums."""
+
+    node: int
+    feature: int
+    bins: int
+    cells: Array
+    counts: Array  # read only if a child needs more than one row
 
 
 def accumulate(cells: Array, bins: int) -> None:
@@ -47,12 +66,13 @@ def accumulate(cells: Array, bins: int) -> None:
 
 
 def rate_thresholds(
-    cells: Array, bins: int, gradients: Gradients, rules: Rules, gains: Array
+    histogram: Histogram, gradients: Gradients, rules: Rules, gains: Array
 ) -> float:
     """Fill ``gains`` [side of missing values, bin] and return the highest.
 
     The feature's last bin stands for `LAST_BIN`. With no missing values, one side is enough.
     """
+    cells, bins = histogram.cells, histogram.bins
     last, missing = advance(cells, 2 * (bins - 1)), advance(cells, 2 * MISSING_BIN)
     gradient = to_float(last[GRADIENT] + missing[GRADIENT])
     hessian = to_float(last[HESSIAN] + missing[HESSIAN])
@@ -73,6 +93,32 @@ def rate_thresholds(
             allowed = is_threshold(bin == bins - 1, below, present) & (bin < bins)
             gains[side * BINS + bin] = where(allowed, gain, 0.0)
             highest = max(highest, float_bits(where(allowed, gain, 0.0)))
+    if rules.is_bounded or rules.least_rows > 1:
+        return _constrain(histogram, gradients, rules, gains)
+    return bits_float(highest)
+
+
+def _constrain(histogram: Histogram, gradients: Gradients, rules: Rules, gains: Array) -> float:
+    node, feature, bins, cells, counts = histogram
+    missing = advance(cells, 2 * MISSING_BIN)
+    highest = 0
+    for side in range(2 if missing[HESSIAN] > 0 else 1):
+        own = advance(gains, side * BINS)
+        if rules.is_bounded:
+            direction = to_float(rules.directions[feature])
+            for bin in range(bins):
+                gradient = to_float(cells[2 * bin + GRADIENT]) + to_float(side * missing[GRADIENT])
+                hessian = to_float(cells[2 * bin + HESSIAN]) + to_float(side * missing[HESSIAN])
+                gain = gain_within_bounds(gradients, rules, node, direction, gradient, hessian)
+                own[bin] = where(own[bin] > 0.0, gain, 0.0)
+        if rules.least_rows > 1:
+            missing_rows = counts[2 * MISSING_BIN + HESSIAN]
+            rows = counts[2 * (bins - 1) + HESSIAN] + missing_rows
+            for bin in range(bins):
+                left_rows = counts[2 * bin + HESSIAN] + side * missing_rows
+                own[bin] = where(has_enough_rows(left_rows, rows, rules.least_rows), own[bin], 0.0)
+        for bin in range(bins):
+            highest = max(highest, float_bits(own[bin]))
     return bits_float(highest)
 
 
@@ -81,9 +127,13 @@ def _in_bin(cells: Array, bin: int, channel: int) -> int:
 
 
 def order_categories(
-    cells: Array, bins: int, gradients: Gradients, rules: Rules, order: Array, out: Array
-) -> int:
-    """List the categories with rows in order, copy their sums likewise, and return how many."""
+    histogram: Histogram, gradients: Gradients, rules: Rules, order: Array, out: Array
+) -> tuple[Histogram, int]:
+    """List the categories with rows in order. Return their sums likewise, and how many they are.
+
+    ``out`` has room for two features.
+    """
+    node, feature, bins, cells, counts = histogram
     keys, listed = scratch(np.float64, BINS), scratch(np.int64, BINS)
     l2 = rules.reg_lambda * gradients.scales[HESSIAN]
     present = 0
@@ -93,13 +143,19 @@ def order_categories(
         listed[present] = bin
         present += hessian > 0
     sort_by_key(keys, listed, present, order)
+    _copy_in_order(cells, bins, order, present, out)
+    if rules.least_rows > 1:
+        _copy_in_order(counts, bins, order, present, advance(out, FEATURE_CELLS))
+    return Histogram(node, feature, bins, out, advance(out, FEATURE_CELLS)), present
+
+
+def _copy_in_order(cells: Array, bins: int, order: Array, present: int, out: Array) -> None:
     for channel in range(2):
         total = 0
         for rank in range(bins):
             total += _in_bin(cells, order[rank], channel) if rank < present else 0
             out[2 * rank + channel] = total
         out[2 * MISSING_BIN + channel] = cells[2 * MISSING_BIN + channel]
-    return present
 
 
 def best_feature(feature_gains: Array, features: int) -> tuple[int, float]:
@@ -119,19 +175,17 @@ def record_first_split(
     rules: Rules,
     tree: Trees,
     growth: Growth,
-    node: int,
-    feature: int,
-    cells: Array,
+    histogram: Histogram,
     cutoff: float,
 ) -> None:
     """Rate the feature again, and record its first split that reaches a positive ``cutoff``."""
-    gains, ordered = scratch(np.float64, CANDIDATES), scratch(np.int64, FEATURE_CELLS)
-    order, bins, present = scratch(np.int64, BINS), columns.bin_counts[feature], 0
-    if columns.is_category[feature]:
-        present = order_categories(cells, bins, gradients, rules, order, ordered)
-        cells = ordered
+    gains, ordered = scratch(np.float64, CANDIDATES), scratch(np.int64, TWO_FEATURES)
+    order, present = scratch(np.int64, BINS), 0
+    if columns.is_category[histogram.feature]:
+        histogram, present = order_categories(histogram, gradients, rules, order, ordered)
+    node, feature, bins, cells, _ = histogram
     missing = advance(cells, 2 * MISSING_BIN)
-    rate_thresholds(cells, bins, gradients, rules, gains)
+    rate_thresholds(histogram, gradients, rules, gains)
     bin, side = _first_to_reach(gains, cutoff, missing[HESSIAN] > 0)
     candidate = 2 * (LAST_BIN if bin == bins - 1 else bin) + side
     gradient, hessian = cells[2 * bin + GRADIENT], cells[2 * bin + HESSIAN]

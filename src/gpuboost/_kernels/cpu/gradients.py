@@ -55,6 +55,16 @@ def apply(formula: Any) -> Callable[..., None]:
     return apply
 
 
+@cache
+def for_each(step: Any) -> Callable[..., None]:
+    def for_each(task: int, tasks: int, first: Any, second: Any, items: int) -> None:
+        begin, end = share(task, tasks, items)
+        for item in range(begin, end):
+            step(first, second, item)
+
+    return for_each
+
+
 def softmax(task: int, tasks: int, margins: Array, classes: int, rows: int, out: Array) -> None:
     begin, end = share(task, tasks, rows)
     highest = scratch(np.float64, _TILE_ROWS)
@@ -77,8 +87,10 @@ def softmax(task: int, tasks: int, margins: Array, classes: int, rows: int, out:
                 out[start + row] /= total[row]
 
 
-def start_tree(task: int, tasks: int, gradients: Gradients, tree: Trees, growth: Growth) -> None:
-    reset_tree(gradients, tree, growth)
+def start_tree(
+    task: int, tasks: int, gradients: Gradients, rules: Rules, tree: Trees, growth: Growth
+) -> None:
+    reset_tree(gradients, rules, tree, growth)
 
 
 @cache
@@ -162,7 +174,7 @@ def fill_root(task: int, tasks: int, gradients: Gradients, rules: Rules, growth:
     atomic_add(gradients.gradient, 0, gradient_sum)
     atomic_add(gradients.hessian, 0, hessian_sum)
     place = atomic_add(growth.stop, 0, sampled_rows)
-    if rules.kept_draws == DRAWS:
+    if rules.keeps_all_rows:
         for row in range(begin, end):
             growth.row_order[row] = row
     else:

@@ -12,6 +12,8 @@ from gpuboost._formulas.primitives import to_integer
 from gpuboost._formulas.splits import BINS, MISSING_BIN
 from gpuboost._kernels.cpu.gains import (
     CANDIDATES,
+    TWO_FEATURES,
+    Histogram,
     accumulate,
     best_feature,
     rate_thresholds,
@@ -22,7 +24,17 @@ from gpuboost._kernels.cpu.intrinsics import add_two, advance, scratch
 from gpuboost._kernels.cpu.occupied import LIST_CELLS, list_bins
 from gpuboost._kernels.cpu.shares import share
 from gpuboost._kernels.newton_nodes import first_node, is_searched, least_hessian, node_count
-from gpuboost._kernels.records import FEATURE_CELLS, Batch, Columns, Gradients, Growth, Rules, Trees
+from gpuboost._kernels.nodes import row_count
+from gpuboost._kernels.records import (
+    FEATURE_CELLS,
+    HESSIAN,
+    Batch,
+    Columns,
+    Gradients,
+    Growth,
+    Rules,
+    Trees,
+)
 
 # Tasks take turns at this many features, which evens out data whose first features are fullest.
 _TURN_FEATURES = 8
@@ -71,14 +83,31 @@ def _sum_entries(
     return hessian
 
 
-def _squeeze(cells: Array, seen: Array, out: Array) -> int:
-    """Empty a histogram into running sums over just the bins seen, and return how many.
+def _count_entries(
+    columns: Columns, rows: int, feature: int, entry: int, links: Array, counts: Array
+) -> None:
+    while entry != _END:
+        counts[2 * columns.bins[columns.entry_starts[feature] + entry] + HESSIAN] += 1
+        rows -= 1
+        entry = links[entry]
+    counts[2 * columns.zero_bins[feature] + HESSIAN] += rows
+
+
+def _squeeze(rules: Rules, cells: Array, seen: Array, out: Array) -> int:
+    """Empty a histogram and any counts into running sums over the bins seen, and return how many.
 
     They have the same splits, and so the same best gain.
     """
     bins = scratch(np.int64, LIST_CELLS)
     count = list_bins(seen, bins)
     count -= bins[count - 1] == MISSING_BIN
+    _take_bins(cells, bins, count, out)
+    if rules.least_rows > 1:
+        _take_bins(advance(cells, FEATURE_CELLS), bins, count, advance(out, FEATURE_CELLS))
+    return count
+
+
+def _take_bins(cells: Array, bins: Array, count: int, out: Array) -> None:
     for channel in range(2):
         total = 0
         for place in range(count):
@@ -87,7 +116,6 @@ def _squeeze(cells: Array, seen: Array, out: Array) -> int:
             out[2 * place + channel] = total
         out[2 * MISSING_BIN + channel] = cells[2 * MISSING_BIN + channel]
         cells[2 * MISSING_BIN + channel] = 0
-    return count
 
 
 def scratch_cells(rows: int, batch: Batch) -> int:
@@ -106,9 +134,11 @@ def rate_features(
     memory: Array,
 ) -> None:
     """Fill ``feature_gains``. A node's entries form a chain from its head through ``links``."""
-    gains, cells = scratch(np.float64, CANDIDATES), scratch(np.int64, FEATURE_CELLS)
-    seen, squeezed = scratch(np.uint8, BINS), scratch(np.int64, FEATURE_CELLS)
+    gains, cells = scratch(np.float64, CANDIDATES), scratch(np.int64, TWO_FEATURES)
+    seen, squeezed = scratch(np.uint8, BINS), scratch(np.int64, TWO_FEATURES)
+    counts, squeezed_counts = advance(cells, FEATURE_CELLS), advance(squeezed, FEATURE_CELLS)
     clear_feature(cells, BINS)
+    clear_feature(counts, BINS)
     for bin in range(BINS):
         seen[bin] = 0
     heads = advance(memory, task * scratch_cells(columns.rows, batch))
@@ -136,10 +166,15 @@ def rate_features(
                     hessian = _sum_entries(
                         columns, gradients, node, feature, head, links, cells, seen
                     )
-                    bins = _squeeze(cells, seen, squeezed)
+                    if rules.least_rows > 1:
+                        _count_entries(
+                            columns, row_count(growth, node), feature, head, links, counts
+                        )
+                    bins = _squeeze(rules, cells, seen, squeezed)
                     # One side of any split holds nothing but entries.
                     if hessian >= least_hessian(gradients, rules):
-                        gain = rate_thresholds(squeezed, bins, gradients, rules, gains)
+                        histogram = Histogram(node, feature, bins, squeezed, squeezed_counts)
+                        gain = rate_thresholds(histogram, gradients, rules, gains)
                         gradients.feature_gains[place * rules.features + feature] = gain
 
 
@@ -155,10 +190,8 @@ def choose_splits(
     place_of: Array,
     memory: Array,
 ) -> None:
-    cells, links = (
-        scratch(np.int64, FEATURE_CELLS),
-        advance(memory, task * scratch_cells(columns.rows, batch)),
-    )
+    cells, counts = scratch(np.int64, FEATURE_CELLS), scratch(np.int64, FEATURE_CELLS)
+    links = advance(memory, task * scratch_cells(columns.rows, batch))
     begin, end = share(task, tasks, node_count(growth, batch))
     for place in range(begin, end):
         node = first_node(growth, batch) + place
@@ -173,5 +206,10 @@ def choose_splits(
                 head = entry
         clear_feature(cells, BINS)
         _sum_entries(columns, gradients, node, feature, head, links, cells, scratch(np.uint8, BINS))
-        accumulate(cells, columns.bin_counts[feature])
-        record_first_split(columns, gradients, rules, tree, growth, node, feature, cells, cutoff)
+        histogram = Histogram(node, feature, to_integer(columns.bin_counts[feature]), cells, counts)
+        accumulate(cells, histogram.bins)
+        if rules.least_rows > 1:
+            clear_feature(counts, BINS)
+            _count_entries(columns, row_count(growth, node), feature, head, links, counts)
+            accumulate(counts, histogram.bins)
+        record_first_split(columns, gradients, rules, tree, growth, histogram, cutoff)

@@ -3,12 +3,15 @@
 import numpy as np
 
 from gpuboost._backend import Array
+from gpuboost._formulas.primitives import to_integer
 from gpuboost._formulas.splits import (
     BINS,
     MISSING_BIN,
 )
 from gpuboost._kernels.cpu.gains import (
     CANDIDATES,
+    TWO_FEATURES,
+    Histogram,
     accumulate,
     best_feature,
     order_categories,
@@ -31,7 +34,6 @@ from gpuboost._kernels.newton_nodes import (
 )
 from gpuboost._kernels.nodes import level_start
 from gpuboost._kernels.records import (
-    FEATURE_CELLS,
     Batch,
     Columns,
     Gradients,
@@ -48,6 +50,14 @@ def _subtract(cells: Array, built: Array, bins: int) -> None:
         cells[cell] -= built[cell]
 
 
+def _stored(
+    columns: Columns, gradients: Gradients, rules: Rules, node: int, slot: int, feature: int
+) -> Histogram:
+    cell = first_cell(rules, slot, feature)
+    cells, counts = advance(gradients.histograms, cell), advance(gradients.row_counts, cell)
+    return Histogram(node, feature, to_integer(columns.bin_counts[feature]), cells, counts)
+
+
 def rate_features(
     task: int,
     tasks: int,
@@ -59,30 +69,29 @@ def rate_features(
 ) -> None:
     """Fill ``feature_gains``."""
     gains, order = scratch(np.float64, CANDIDATES), scratch(np.int64, BINS)
-    ordered = scratch(np.int64, FEATURE_CELLS)
+    ordered = scratch(np.int64, TWO_FEATURES)
     begin, end = share(task, tasks, job_count(growth, batch) * rules.features)
     for item in range(begin, end):
         job, feature = divmod(item, rules.features)
-        bins = columns.bin_counts[feature]
         node = job_node(growth, batch, job)
-        built = advance(
-            gradients.histograms, first_cell(rules, job_slot(growth, batch, job), feature)
+        own = built = _stored(
+            columns, gradients, rules, node, job_slot(growth, batch, job), feature
         )
-        accumulate(built, bins)
-        cells = built
+        accumulate(built.cells, built.bins)
+        if rules.least_rows > 1:
+            accumulate(built.counts, built.bins)
         for is_sibling in range(1 + batch.subtract):
             if is_sibling:
                 node = sibling(node)
-                cells = advance(
-                    gradients.histograms, first_cell(rules, gradients.slot[node], feature)
-                )
-                _subtract(cells, built, bins)
+                own = _stored(columns, gradients, rules, node, gradients.slot[node], feature)
+                _subtract(own.cells, built.cells, built.bins)
+                if rules.least_rows > 1:
+                    _subtract(own.counts, built.counts, built.bins)
             gain = 0.0
             if is_searched(gradients, rules, batch.depth, node, feature):
                 if columns.is_category[feature]:
-                    order_categories(cells, bins, gradients, rules, order, ordered)
-                    cells = ordered
-                gain = rate_thresholds(cells, bins, gradients, rules, gains)
+                    own, _ = order_categories(own, gradients, rules, order, ordered)
+                gain = rate_thresholds(own, gradients, rules, gains)
             place = node - first_node(growth, batch)
             gradients.feature_gains[place * rules.features + feature] = gain
 
@@ -104,10 +113,8 @@ def choose_splits(
         gains = advance(gradients.feature_gains, place * rules.features)
         feature, cutoff = best_feature(gains, rules.features)
         if cutoff > 0.0:
-            cells = advance(gradients.histograms, first_cell(rules, gradients.slot[node], feature))
-            record_first_split(
-                columns, gradients, rules, tree, growth, node, feature, cells, cutoff
-            )
+            histogram = _stored(columns, gradients, rules, node, gradients.slot[node], feature)
+            record_first_split(columns, gradients, rules, tree, growth, histogram, cutoff)
 
 
 def value_children(

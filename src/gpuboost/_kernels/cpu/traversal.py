@@ -39,6 +39,9 @@ def add_trees(
 ) -> None:
     labels = scratch(np.uint8, _DEEP_TILE_ROWS)
     node_of = scratch(np.int64, _LABELS)
+    for label in range(_LABELS):
+        # A tree that is still in the grower may have orphans, whose labels no split sets.
+        node_of[label] = 0
     leaves = scratch(np.int32, _DEEP_TILE_ROWS)
     begin, end = share(task, tasks, (columns.rows + STEP_ROWS - 1) // STEP_ROWS)
     is_deep = trees.roots[trees.total] - trees.roots[0] > _TILE_ROWS * trees.total

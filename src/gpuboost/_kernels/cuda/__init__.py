@@ -14,6 +14,7 @@ from gpuboost._formulas.impurity import Criterion
 from gpuboost._formulas.losses import Loss
 from gpuboost._formulas.splits import BINS
 from gpuboost._kernels.compiled import CompiledKernels, Matrix, pack, pieces
+from gpuboost._kernels.contract import Step
 from gpuboost._kernels.cuda import (
     binning,
     gradients,
@@ -42,6 +43,7 @@ from gpuboost._kernels.records import (
     Trees,
     Workspace,
 )
+from gpuboost._kernels.reference import groups
 
 # The search for purer nodes has a thread for each bin.
 _THREADS = BINS
@@ -109,11 +111,18 @@ class CudaKernels(CompiledKernels[Launch]):
         self._launch(gradients.apply(formula), values.size, values, values.size, results)
         return results
 
+    def for_each(self, step: Step, first: Any, second: Any, items: int, cost: int) -> None:
+        self._launch(gradients.for_each(step), items, first, second, items)
+
+    # CuPy's sorts serve these.
+    group_sums = staticmethod(groups.group_sums)
+    group_quantiles = staticmethod(groups.group_quantiles)
+
     def softmax(self, margins: Array, probabilities: Array) -> None:
         self._launch(gradients.softmax, margins.shape[1], margins, *margins.shape, probabilities)
 
     def measure_gradients(self, work: Workspace, loss: Loss, targets: Targets) -> None:
-        self._launch(gradients.start_tree, 1, work.gradients, work.tree, work.growth)
+        self._launch(gradients.start_tree, 1, work.gradients, work.rules, work.tree, work.growth)
         kernel = gradients.measure_gradients(loss.gradient, loss.hessian)
         self._launch(kernel, work.columns.rows, targets, work.gradients)
 
@@ -150,7 +159,7 @@ class CudaKernels(CompiledKernels[Launch]):
 
     def _sum_entries(self, work: Workspace, batch: Batch) -> None:
         columns, common = work.columns, (work.columns, work.gradients, work.rules)
-        slot_of = self.backend.empty(columns.rows, np.int32)
+        slot_of = self._scratch("slots", columns.rows)
         self._launch(sparse.clear_marks, columns.rows, slot_of, columns.rows)
         size = max(columns.rows, batch.width * columns.features)
         self._launch(sparse.mark_rows, size, *common, work.growth, batch, slot_of)

@@ -50,6 +50,15 @@ def apply(formula: Any) -> Callable[..., None]:
     return apply
 
 
+@cache
+def for_each(step: Any) -> Callable[..., None]:
+    def for_each(first: Any, second: Any, items: int) -> None:
+        for item in range(grid_thread(), items, grid_threads()):
+            step(first, second, item)
+
+    return for_each
+
+
 def softmax(margins: Array, classes: int, rows: int, out: Array) -> None:
     for row in range(grid_thread(), rows, grid_threads()):
         highest = margins[row]
@@ -64,9 +73,9 @@ def softmax(margins: Array, classes: int, rows: int, out: Array) -> None:
             out[cell] /= total
 
 
-def start_tree(gradients: Gradients, tree: Trees, growth: Growth) -> None:
+def start_tree(gradients: Gradients, rules: Rules, tree: Trees, growth: Growth) -> None:
     if grid_thread() == 0:
-        reset_tree(gradients, tree, growth)
+        reset_tree(gradients, rules, tree, growth)
 
 
 def _raise_peak(gradients: Gradients, channel: int, peak: float) -> None:
@@ -144,7 +153,7 @@ def fill_root(
             gradient_sum += gradient_of(pair)
             hessian_sum += hessian_of(pair)
         place = row
-        if rules.kept_draws < DRAWS:
+        if not rules.keeps_all_rows:
             place = claim_places(growth.stop, 0, int(pair != 0), 1)
         if pair != 0:
             growth.row_order[place] = row
@@ -152,5 +161,5 @@ def fill_root(
     add_block_sum(hessian_sums, 0, hessian_sum)
     if grid_thread() == 0:
         store_scales(gradients, rules)
-        if rules.kept_draws == DRAWS:
+        if rules.keeps_all_rows:
             growth.stop[0] = gradients.rows

@@ -7,6 +7,7 @@ from gpuboost._backend import Array
 from gpuboost._formulas.fixed_point import gradient_of, hessian_of
 from gpuboost._kernels.cuda.collectives import grid_thread, grid_threads, quotient
 from gpuboost._kernels.newton_nodes import first_cell, job_count, job_node, job_slot
+from gpuboost._kernels.nodes import row_count
 from gpuboost._kernels.records import GRADIENT, HESSIAN, Batch, Columns, Gradients, Growth, Rules
 from gpuboost._kernels.routing import first_above
 
@@ -37,8 +38,12 @@ def mark_rows(
             first_cell(rules, job_slot(growth, batch, job), feature)
             + 2 * columns.zero_bins[feature]
         )
-        gradients.histograms[cell + GRADIENT] = gradients.gradient[job_node(growth, batch, job)]
-        gradients.histograms[cell + HESSIAN] = gradients.hessian[job_node(growth, batch, job)]
+        node = job_node(growth, batch, job)
+        rows = int(row_count(growth, node))
+        gradients.histograms[cell + GRADIENT] = 0 if batch.counts_rows else gradients.gradient[node]
+        gradients.histograms[cell + HESSIAN] = (
+            rows if batch.counts_rows else gradients.hessian[node]
+        )
 
 
 def move_entries(

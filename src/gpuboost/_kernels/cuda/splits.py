@@ -11,6 +11,7 @@ from gpuboost._formulas.splits import (
     MISSING_BIN,
     TIE_FACTOR,
     category_key,
+    has_enough_rows,
     is_threshold,
     split_gain,
 )
@@ -33,6 +34,7 @@ from gpuboost._kernels.cuda.collectives import (
 from gpuboost._kernels.newton_nodes import (
     first_cell,
     first_node,
+    gain_within_bounds,
     is_searched,
     job_node,
     job_slot,
@@ -43,7 +45,7 @@ from gpuboost._kernels.newton_nodes import (
     record_split,
     searched_slot,
 )
-from gpuboost._kernels.nodes import level_start
+from gpuboost._kernels.nodes import level_start, row_count
 from gpuboost._kernels.records import (
     FEATURE_CELLS,
     GRADIENT,
@@ -64,6 +66,7 @@ def _gain(
     gradients: Gradients,
     rules: Rules,
     node: int,
+    feature: int,
     missing: Array,
     candidate: int,
     gradient_below: int,
@@ -76,15 +79,21 @@ def _gain(
         return 0.0
     if not is_threshold(candidate >> 1 == LAST_BIN, float(hessian_below), float(present)):
         return 0.0
-    return split_gain(
-        float(gradient_below) + float(side * missing[GRADIENT]),
-        float(hessian_below) + float(side * missing[HESSIAN]),
+    gradient = float(gradient_below) + float(side * missing[GRADIENT])
+    hessian = float(hessian_below) + float(side * missing[HESSIAN])
+    gain = split_gain(
+        gradient,
+        hessian,
         float(gradients.gradient[node]),
         float(gradients.hessian[node]),
         rules.reg_alpha * gradients.scales[GRADIENT],
         rules.reg_lambda * gradients.scales[HESSIAN],
         least_hessian(gradients, rules),
     )
+    if rules.is_bounded and gain > 0.0:
+        direction = float(rules.directions[feature])
+        return gain_within_bounds(gradients, rules, node, direction, gradient, hessian)
+    return gain
 
 
 def _order_categories(cells: Array, count: int, l2: float, ranks: Array, order: Array) -> int:
@@ -117,10 +126,11 @@ def _scan(
     growth: Growth,
     node: int,
     feature: int,
-    cells: Array,
+    cell: int,
     cutoff: float,
 ) -> float:
     """Return the best gain, or with a positive ``cutoff`` record the first split to reach it."""
+    cells = gradients.histograms + cell
     missing = cells + 2 * MISSING_BIN
     is_category = columns.is_category[feature] == 1
     ranks = _warp_part(jit.shared_memory(np.uint8, _BLOCK_BINS))
@@ -132,12 +142,22 @@ def _scan(
     best = 0.0
     gradient = 0
     hessian = 0
+    rows = 0
     for bin in range(lane(), BINS, WARP):
-        own = cells + 2 * (int(order[bin]) if is_category else bin)
+        place = 2 * (int(order[bin]) if is_category else bin)
+        own = cells + place
         gradient = from_lane(gradient, WARP - 1) + warp_prefix(own[GRADIENT])
         hessian = from_lane(hessian, WARP - 1) + warp_prefix(own[HESSIAN])
-        right = _gain(gradients, rules, node, missing, 2 * bin, gradient, hessian)
-        left = _gain(gradients, rules, node, missing, 2 * bin + 1, gradient, hessian)
+        right = _gain(gradients, rules, node, feature, missing, 2 * bin, gradient, hessian)
+        left = _gain(gradients, rules, node, feature, missing, 2 * bin + 1, gradient, hessian)
+        if rules.least_rows > 1:
+            counts = gradients.row_counts + (cell + HESSIAN)
+            rows = from_lane(rows, WARP - 1) + warp_prefix(counts[place])
+            if not has_enough_rows(rows, row_count(growth, node), rules.least_rows):
+                right = 0.0
+            with_missing = rows + counts[2 * MISSING_BIN]
+            if not has_enough_rows(with_missing, row_count(growth, node), rules.least_rows):
+                left = 0.0
         best = maximum(best, maximum(right, left))
         if cutoff > 0.0:
             winner = warp_min(bin if best >= cutoff else BINS)
@@ -161,17 +181,17 @@ def rate_features(
         feature = item - place * rules.features
         node = first_node(growth, batch) + place
         job = place >> batch.subtract
-        cells = gradients.histograms + first_cell(
-            rules, searched_slot(gradients, growth, batch, node), feature
-        )
+        own = first_cell(rules, searched_slot(gradients, growth, batch, node), feature)
         if node != job_node(growth, batch, job):
-            built = gradients.histograms + first_cell(rules, job_slot(growth, batch, job), feature)
+            built = first_cell(rules, job_slot(growth, batch, job), feature)
             for cell in range(lane(), FEATURE_CELLS, WARP):
-                cells[cell] -= built[cell]
+                gradients.histograms[own + cell] -= gradients.histograms[built + cell]
+                if rules.least_rows > 1:
+                    gradients.row_counts[own + cell] -= gradients.row_counts[built + cell]
             jit.syncwarp()
         gain = 0.0
         if is_searched(gradients, rules, batch.depth, node, feature):
-            gain = _scan(columns, gradients, rules, tree, growth, node, feature, cells, 0.0)
+            gain = _scan(columns, gradients, rules, tree, growth, node, feature, own, 0.0)
         if lane() == 0:
             gradients.feature_gains[item] = gain
 
@@ -196,8 +216,8 @@ def choose_splits(
         if lane() == 0:
             gradients.slot[node] = slot
         if cutoff > 0.0:
-            cells = gradients.histograms + first_cell(rules, slot, winner)
-            _scan(columns, gradients, rules, tree, growth, node, winner, cells, cutoff)
+            cell = first_cell(rules, slot, winner)
+            _scan(columns, gradients, rules, tree, growth, node, winner, cell, cutoff)
         elif lane() == 0:
             record_gain(gradients, rules, tree, growth, node, 0.0)
 

@@ -8,11 +8,13 @@ from gpuboost._kernels.contract import Kernels
 from gpuboost._kernels.reference import (
     binning,
     gradients,
+    groups,
     histograms,
     partition,
     sampling,
     search,
     splits,
+    steps,
     traversal,
     weighing,
 )
@@ -26,6 +28,10 @@ class ReferenceKernels(Kernels):
     bin_columns = staticmethod(binning.bin_columns)
     interleave = staticmethod(binning.interleave)
     apply = staticmethod(gradients.apply)
+    for_each = staticmethod(steps.for_each)
+    for_all = staticmethod(steps.for_all)
+    group_sums = staticmethod(groups.group_sums)
+    group_quantiles = staticmethod(groups.group_quantiles)
     softmax = staticmethod(gradients.softmax)
     measure_gradients = staticmethod(gradients.measure_gradients)
     round_gradients = staticmethod(gradients.round_gradients)

@@ -39,7 +39,7 @@ def _derivatives(loss: Loss, targets: Targets) -> tuple[Array, Array, Array]:
 
 def measure_gradients(work: Workspace, loss: Loss, targets: Targets) -> None:
     xp = backend_of(targets.margin).xp
-    reset_tree(work.gradients, work.tree, work.growth)
+    reset_tree(work.gradients, work.rules, work.tree, work.growth)
     *derivatives, weight = _derivatives(loss, targets)
     for channel, values in enumerate(derivatives):
         work.gradients.peaks[channel] = int(peak_exponent(xp.max(xp.abs(values * weight))))

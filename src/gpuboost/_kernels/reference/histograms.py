@@ -1,35 +1,24 @@
 """Sum gradient pairs by node, feature and bin."""
 
-from collections.abc import Iterable
-
 from gpuboost._backend import Array, backend_of
 from gpuboost._formulas.fixed_point import gradient_of, hessian_of
 from gpuboost._formulas.splits import BINS
 from gpuboost._kernels.newton_nodes import first_cell, job_count, job_node, job_slot
 from gpuboost._kernels.records import FEATURE_CELLS, Batch, Workspace
+from gpuboost._kernels.reference.groups import sums_by_key
 from gpuboost._kernels.reference.partition import rows_of
 
 
-def histogram_at(work: Workspace, slot: int) -> Array:
+def histogram_at(work: Workspace, slot: int, of_rows: bool = False) -> Array:
     """Return a slot's cells as a flat view."""
     first, stop = first_cell(work.rules, int(slot), 0), first_cell(work.rules, int(slot) + 1, 0)
-    return work.gradients.histograms[first:stop]
+    return (work.gradients.row_counts if of_rows else work.gradients.histograms)[first:stop]
 
 
 def build_histograms(work: Workspace, batch: Batch) -> None:
     for job in range(int(job_count(work.growth, batch))):
         rows = rows_of(work.growth, batch.depth, int(job_node(work.growth, batch, job)))
         histogram_at(work, job_slot(work.growth, batch, job))[...] = _sum_rows(work, rows)
-
-
-def sums_by_key(keys: Array, count: int, channels: Iterable[Array]) -> list[Array]:
-    """The Array API has no scatter-add: sort by key, and take differences of running sums."""
-    backend = backend_of(keys)
-    xp = backend.xp
-    order = xp.argsort(keys, stable=False)
-    bounds = xp.searchsorted(xp.take(keys, order), backend.arange(count + 1))
-    running = (xp.cumulative_sum(xp.take(terms, order), include_initial=True) for terms in channels)
-    return [xp.diff(xp.take(sums, bounds)) for sums in running]
 
 
 def _sum_rows(work: Workspace, rows: Array) -> Array:

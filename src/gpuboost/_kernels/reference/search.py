@@ -15,7 +15,7 @@ from gpuboost._formulas.splits import BINS, MISSING_BIN, category_key, missing_g
 from gpuboost._kernels import impurity_nodes as nodes
 from gpuboost._kernels.records import ImpurityWork
 from gpuboost._kernels.reference.categories import order_of, record_set
-from gpuboost._kernels.reference.histograms import sums_by_key
+from gpuboost._kernels.reference.groups import sums_by_key
 from gpuboost._kernels.reference.partition import level_nodes, rows_of
 
 

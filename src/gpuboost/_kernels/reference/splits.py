@@ -9,11 +9,12 @@ from gpuboost._formulas.splits import (
     MISSING_BIN,
     TIE_FACTOR,
     category_key,
+    has_enough_rows,
     is_threshold,
     split_gain,
 )
 from gpuboost._kernels import newton_nodes as nodes
-from gpuboost._kernels.nodes import is_split
+from gpuboost._kernels.nodes import is_split, row_count
 from gpuboost._kernels.records import GRADIENT, HESSIAN, Batch, Workspace
 from gpuboost._kernels.reference.categories import order_of, record_set
 from gpuboost._kernels.reference.histograms import histogram_at
@@ -27,15 +28,20 @@ def find_splits(work: Workspace, batch: Batch) -> None:
         node = first + place
         slot = int(nodes.searched_slot(gradients, growth, batch, node))
         built_slot = int(nodes.job_slot(growth, batch, place >> batch.subtract))
+        kinds = (False, True) if work.rules.least_rows > 1 else (False,)
+        tables = [histogram_at(work, slot, of_rows) for of_rows in kinds]
         if slot != built_slot:
-            histogram_at(work, slot)[...] -= histogram_at(work, built_slot)
+            for table, of_rows in zip(tables, kinds, strict=True):
+                table[...] -= histogram_at(work, built_slot, of_rows)
         gradients.slot[node] = slot
-        _search(work, batch.depth, node, histogram_at(work, slot))
+        _search(work, batch.depth, node, tables)
 
 
-def _search(work: Workspace, depth: int, node: int, cells: Array) -> None:
-    xp = backend_of(cells).xp
-    by_bin = xp.reshape(cells, (work.rules.features, -1, 2))[:, :BINS, :]
+def _search(work: Workspace, depth: int, node: int, tables: list[Array]) -> None:
+    """Any counts of rows become the last channel."""
+    xp = backend_of(tables[0]).xp
+    shape = (work.rules.features, -1, 2)
+    by_bin = xp.concat([xp.reshape(cells, shape)[:, :BINS, :] for cells in tables], axis=2)
     histogram, orders = xp.asarray(by_bin, copy=True), {}
     l2 = work.rules.reg_lambda * work.gradients.scales[HESSIAN]
     for feature in map(int, xp.nonzero(work.columns.is_category)[0]):
@@ -48,7 +54,7 @@ def _search(work: Workspace, depth: int, node: int, cells: Array) -> None:
     gains = xp.reshape(_gains(work, depth, node, below, missing), (-1,))
     winner = int(xp.argmax(xp.astype(gains >= xp.max(gains) * TIE_FACTOR, xp.int8)))
     feature, candidate = divmod(winner, 2 * BINS)
-    gradient, hessian = xp.unstack(below[feature, candidate >> 1, :])
+    gradient, hessian = xp.unstack(below[feature, candidate >> 1, :2])
     nodes.record_split(
         work.tree, work.gradients, node, feature, candidate, gradient, hessian, missing[feature, :]
     )
@@ -72,11 +78,21 @@ def _gains(work: Workspace, depth: int, node: int, below: Array, missing: Array)
         rules.reg_lambda * gradients.scales[HESSIAN],
         nodes.least_hessian(gradients, rules),
     )
+    if rules.is_bounded:
+        directions = to_float(rules.directions)[:, None, None]
+        sums = (left[..., GRADIENT], left[..., HESSIAN])
+        bounded = nodes.gain_within_bounds(gradients, rules, node, directions, *sums)
+        gains = xp.where(gains > 0.0, bounded, 0.0)
+    if rules.least_rows > 1:
+        rows = int(row_count(work.growth, node))
+        gains = xp.where(has_enough_rows(left[..., -1], rows, rules.least_rows), gains, 0.0)
     present = to_float(work.gradients.hessian[node] - missing[:, HESSIAN])[:, None]
     allowed = is_threshold(backend.arange(BINS) == LAST_BIN, to_float(below[..., HESSIAN]), present)
     if rules.node_features < rules.features:
         features = backend.arange(rules.features)
         allowed &= feature_is_sampled(int(gradients.key[0]), depth, node, features, rules)[:, None]
+    for feature in range(rules.features if rules.group_words > 0 else 0):
+        allowed[feature, :] &= bool(nodes.may_interact(gradients, rules, node, feature))
     return xp.where(allowed[:, :, None], gains, 0.0)
 
 
