@@ -12,12 +12,16 @@ from pathlib import Path
 from benchmarks import report
 from benchmarks.contenders import FAMILIES, contenders
 from benchmarks.measure import measure
-from benchmarks.workloads import parquet_task
+from benchmarks.variants import VARIANTS
 
 SHAPES = {
     "cpu": [
-        *("100kx28", "100kx28-nan", "1Mx28", "1Mx28-nan", "100kx200", "100kx200-nan"),
-        *("300kx50-f64-regression", "5kx20", "30kx5000-sparse"),
+        *("100kx28", "100kx28-nan", "100kx28-frame", "1Mx28", "5Mx20", "100kx200", "100kx1000"),
+        *("300kx50-f64-regression", "1kx20", "5kx20", "5kx20-frame", "50kx20"),
+        *("100kx200-onehot", "30kx5000-sparse", "20kx50000-sparse", "100kx28-categories"),
+        *("30kx28-7classes", "20kx16-26classes", "100kx28-ranking", "100kx28-3outputs"),
+        *(f"100kx28-{variant}" for variant in VARIANTS),
+        "100kx28-onerow",
     ],
     "cuda": ["100kx28", "1Mx28", "10Mx28"],
 }
@@ -41,7 +45,9 @@ def parse_options():
 
 def in_fresh_process(*arguments):
     """Keep one library's threads, memory and crashes away from the next."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["benchmarks.measure", "gpuboost", "numba", "sklearn.ensemble"])
+    with ProcessPoolExecutor(1, context) as pool:
         try:
             return pool.submit(measure, *arguments).result()
         except Exception as error:
@@ -54,7 +60,7 @@ def main():
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
     files = sorted(options.data.glob("*.parquet")) if options.data else []
     names = SHAPES[options.device] if options.shapes is None else options.shapes
-    names = [*names, *(str(path) for path in files if parquet_task(path) != "ranking")]
+    names = [*names, *map(str, files)]
     places = ["device", "host"] if options.device == "cuda" else ["host"]
     settings = {key: getattr(options, key) for key in ("device", "threads", "repeats", "seed")}
     rows = {}

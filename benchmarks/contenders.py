@@ -7,8 +7,12 @@ Peers use their native interfaces, which are their fastest.
 """
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+
+from benchmarks.variants import settings_for
+from benchmarks.workloads import options_of, parquet_task
 
 ROUNDS, DEPTH, RATE = 100, 6, 0.1
 FAMILIES = {
@@ -26,19 +30,26 @@ def _classes(data):
     return {"num_class": int(data.y.max()) + 1} if data.task == "multiclass" else {}
 
 
-def _predictor(model, data):
-    model.fit(data.X, data.y)
-    return model.predict if data.task == "regression" else model.predict_proba
+def _predictor(model, data, **arguments):
+    model.fit(data.X, data.y, **arguments)
+    return getattr(model, "predict_proba", model.predict)
+
+
+def _watched(data):
+    """Return the validation set, if the workload scores one after every round."""
+    rows = len(data.y) // 4
+    return [(data.X_test[:rows], data.y_test[:rows])] if "auc" in data.options else []
 
 
 def gpuboost(data, threads, backend="numpy"):
     import gpuboost as gb
 
-    kind = gb.GBDTRegressor if data.task == "regression" else gb.GBDTClassifier
-    model = kind(
+    kinds = {"regression": gb.GBDTRegressor, "ranking": gb.GBDTRanker}
+    model = kinds.get(data.task, gb.GBDTClassifier)(
         n_estimators=ROUNDS, max_depth=DEPTH, learning_rate=RATE, n_jobs=threads, backend=backend
-    )
-    return _predictor(model, data)
+    ).set_params(**settings_for("gpuboost", data.options))
+    queries = {} if data.qid is None else {"qid": data.qid}
+    return _predictor(model, data, eval_set=_watched(data), **queries)
 
 
 def xgboost(data, threads, device="cpu"):
@@ -48,11 +59,22 @@ def xgboost(data, threads, device="cpu"):
         "regression": "reg:squarederror",
         "binary": "binary:logistic",
         "multiclass": "multi:softprob",
+        "ranking": "rank:ndcg",
     }[data.task]
     settings = {"objective": objective, "max_depth": DEPTH, "eta": RATE, "tree_method": "hist"}
     settings |= {"nthread": threads, "device": device, **_classes(data)}
-    matrix = xgb.QuantileDMatrix(data.X, data.y, nthread=threads, enable_categorical=True)
-    booster = xgb.train(settings, matrix, ROUNDS)
+    settings |= settings_for("xgboost", data.options)
+    custom = settings.pop("objective") if callable(settings["objective"]) else None
+    build = partial(xgb.QuantileDMatrix, nthread=threads, enable_categorical=True)
+    matrix = build(data.X, data.y, qid=data.qid)
+    booster = xgb.train(
+        settings,
+        matrix,
+        ROUNDS,
+        evals=[(build(*pair, ref=matrix), "valid") for pair in _watched(data)],
+        obj=custom and (lambda margin, _: custom(data.y, margin)),
+        verbose_eval=False,
+    )
     if device == "cuda" and isinstance(data.X, np.ndarray):
         import cupy
 
@@ -64,11 +86,18 @@ def xgboost(data, threads, device="cpu"):
 def lightgbm(data, threads, **variant):
     import lightgbm as lgb
 
-    settings = {"objective": data.task, "max_depth": DEPTH, "num_leaves": 2**DEPTH}
+    objective = "lambdarank" if data.task == "ranking" else data.task
+    settings = {"objective": objective, "max_depth": DEPTH, "num_leaves": 2**DEPTH}
     settings |= {"learning_rate": RATE, "lambda_l2": 1, "num_threads": threads, "verbose": -1}
     settings |= {"min_data_in_leaf": 1, "min_sum_hessian_in_leaf": 1, **_classes(data), **variant}
-    booster = lgb.train(settings, lgb.Dataset(data.X, data.y), ROUNDS)
-    return partial(booster.predict, num_threads=threads)
+    settings |= settings_for("lightgbm", data.options)
+    if callable(custom := settings["objective"]):
+        settings["objective"] = lambda margin, _: custom(data.y, margin)
+    sizes = None if data.qid is None else np.unique(data.qid, return_counts=True)[1]
+    rows = lgb.Dataset(data.X, data.y, group=sizes)
+    watched = [rows.create_valid(*pair) for pair in _watched(data)]
+    booster = lgb.train(settings, rows, ROUNDS, watched)
+    return partial(booster.predict, num_threads=1 if "onerow" in data.options else threads)
 
 
 def _few_levelled(X):
@@ -91,7 +120,10 @@ def scikit_learn(data, threads):
         min_samples_leaf=1,
         early_stopping=False,
         categorical_features=_few_levelled(data.X),
-    )
+    ).set_params(**settings_for("scikit_learn", data.options))
+    for X, y in _watched(data):
+        model.set_params(early_stopping=True, n_iter_no_change=ROUNDS)
+        return _predictor(model, data, X_val=X, y_val=y)
     return _predictor(model, data)
 
 
@@ -127,9 +159,13 @@ def scikit_learn_family(data, threads, family, seed=0):
 
 def contenders(family, device, workload=""):
     if family == "gbdt":
-        # scikit-learn's takes no sparse input.
-        unfit = {"scikit-learn"} if workload.endswith("-sparse") else set()
-        return {name: train for name, train in _GBDT[device].items() if name not in unfit}
+        ranks = workload.endswith(".parquet") and parquet_task(Path(workload)) == "ranking"
+        options = ("ranking",) if ranks else options_of(workload)
+        return {
+            name: train
+            for name, train in _GBDT[device].items()
+            if settings_for(name.removesuffix("-quantised").replace("-", "_"), options) is not None
+        }
     backend = "cupy" if device == "cuda" else "numpy"
     return {
         "gpuboost": partial(gpuboost_family, family=family, backend=backend),

@@ -42,21 +42,23 @@ def label(family, name, input_place):
     return prefix + Path(name).stem + (", device input" if input_place == "device" else "")
 
 
+def ratio(results, key):
+    """Return the fastest peer's time over ours, and its name."""
+    ours = results["gpuboost"]
+    peers = {name: result for name, result in results.items() if name != "gpuboost"}
+    fastest = min(peers, key=lambda name: peers[name][key])
+    return peers[fastest][key] / ours[key], fastest
+
+
 def table_row(title, results):
-    """Ratios are the fastest peer's time over ours. Brackets hold xgboost or scikit-learn."""
+    """Brackets hold the first peer's memory, and the lowest loss of any."""
     failed = [name for name, result in results.items() if "error" in result]
     if failed:
         return f"| {title} | failed: {', '.join(failed)} | | | | | |"
-    ours, peer = results["gpuboost"], results.get("xgboost") or results["scikit-learn"]
-    peers = {name: result for name, result in results.items() if name != "gpuboost"}
-
-    def ratio(key):
-        fastest = min(peers, key=lambda name: peers[name][key])
-        return f"{peers[fastest][key] / ours[key]:.1f}x {fastest}"
-
+    ours, *peers = results.values()
+    fit, predict = ("{:.1f}x {}".format(*ratio(results, key)) for key in ("fit_s", "predict_s"))
     return (
-        f"| {title} | {ours['fit_s']:.3f} | {ratio('fit_s')} "
-        f"| {ours['predict_s'] * 1000:.1f} | {ratio('predict_s')} "
-        f"| {ours['peak_mb']:.0f} ({peer['peak_mb']:.0f}) "
-        f"| {ours['loss']:.5g} ({peer['loss']:.5g}) |"
+        f"| {title} | {ours['fit_s']:.3f} | {fit} | {ours['predict_s'] * 1000:.3g} | {predict} "
+        f"| {ours['peak_mb']:.0f} ({peers[0]['peak_mb']:.0f}) "
+        f"| {ours['loss']:.4g} ({min(peer['loss'] for peer in peers):.4g}) |"
     )

@@ -219,7 +219,7 @@ def test_a_tree_with_more_thresholds_than_bins_is_refused(path):
         reloaded(model, path)
 
 
-@pytest.mark.parametrize("name", [name_of(model) for model in EVERY])
+@pytest.mark.parametrize("name", [*map(name_of, EVERY), "GBDTRanker"])
 def test_released_files_predict_as_they_did(name):
     rows = pd.read_csv(RELEASED / "rows.csv", parse_dates=["day"])
     expected = json.loads((RELEASED / "outputs.json").read_text())[name]

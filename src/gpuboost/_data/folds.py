@@ -8,6 +8,8 @@ from gpuboost._backend import backend_of, to_host
 from gpuboost._data.dataset import Dataset
 from gpuboost._formulas.random import FOR_FOLDS, draw
 
+_MOST_FOLDS = 4
+
 
 def hold_out(data: Dataset, fraction: float, seed: int, wanted_rows: int = 1) -> list[np.ndarray]:
     """Return folds of a ``fraction`` each, as many as fit and are needed for ``wanted_rows``.
@@ -15,7 +17,9 @@ def hold_out(data: Dataset, fraction: float, seed: int, wanted_rows: int = 1) ->
     Folds take rows at even steps through the sorted targets, or else whole queries. With a
     fraction of at most a half, no fold takes two neighbours, so every class stays in training.
     """
-    count = min(math.ceil(wanted_rows / (fraction * data.targets.shape[1])), int(1 / fraction))
+    count = min(
+        math.ceil(wanted_rows / (fraction * data.targets.shape[1])), int(1 / fraction), _MOST_FOLDS
+    )
     order = _shuffled_queries(data, seed) if data.query is not None else _by_target(data, seed)
     steps = np.arange(len(order) + 1)
     folds = [order[np.diff(np.floor((steps + fold) * fraction)) > 0] for fold in range(count)]

@@ -17,7 +17,7 @@ from gpuboost._trees.pruning import without_orphans
 # The search counts in rounds times the learning rate, which is how far boosting has gone.
 _CHECK_EVERY, _LEAST_PATIENCE = 0.25, 1.5
 _PATIENCE_SHARE = 0.15
-# A gain counts against the patience if it is this share of all that boosting has gained.
+# A gain counts against the patience if it is this share of the score, or of all gains so far.
 _LEAST_GAIN = 5e-4
 
 
@@ -140,7 +140,7 @@ def choose_rounds(
         if score < best_score:
             best, best_score = rounds, score
         if score < to_beat:
-            last_gain, to_beat = rounds, score - _LEAST_GAIN * (first - score)
+            last_gain, to_beat = rounds, score - _LEAST_GAIN * min(first - score, abs(score))
         if rounds - last_gain >= max(_LEAST_PATIENCE / rate, _PATIENCE_SHARE * last_gain):
             break
     return best

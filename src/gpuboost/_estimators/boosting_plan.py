@@ -46,7 +46,7 @@ def chosen_defaults(rows: int, features: int) -> dict[str, Any]:
     """More rows take more boosting, so they get larger steps and deeper trees."""
     size = rows.bit_length()
     return {
-        "learning_rate": min(max(2 * size - 26, 4), 16) / 100,
+        "learning_rate": min(max(size - 13, 3), 12) / 100,
         "max_depth": min(max((size - 1) // 2, 4), 8),
         "reg_lambda": 3.0,
         # The penalty steadies light leaves, and a rare class needs them.
