@@ -44,6 +44,7 @@ def launches():
         thinned = {"sampling_method": "goss", "negative_subsample": 0.5, "max_leaves": 3}
         gb.GBDTClassifier(n_estimators=1, **thinned).fit(X, target_for(X, 2))
         gb.GBDTRanker(n_estimators=1, max_depth=1).fit(X, target_for(X, 3), group=[20, 20])
+        forest.predict_contributions(X)
     return {launch.source: launch for launch in device.launches}.values()
 
 

@@ -51,6 +51,7 @@ def test_public_names():
         "GBDTRanker",
         "callbacks",
         "losses",
+        "plot",
         "config_context",
         "get_config",
         "load",

@@ -177,7 +177,7 @@ BAD_DATA = [
     ({"X": X[:, :0]}, "0 feature"),
     ({"X": X[:, 0]}, "Expected 2D array"),
     ({"y": LABELS[1:]}, "each of the 400 rows"),
-    ({"y": np.stack([LABELS] * 2, axis=1)}, "y should be a 1d array"),
+    ({"y": np.stack([[LABELS] * 2] * 2).T}, "y should be a 1d array"),
     ({"y": with_first(LABELS, np.nan)}, "y contains NaN"),
     ({"y": with_first(LABELS, np.inf)}, "y contains NaN or infinity"),
     ({"y": with_first(LABELS, None)}, "NaN"),

@@ -125,7 +125,7 @@ def test_softmax_agrees_with_xgboost():
 
 def test_multiclass_learns_digits():
     X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
-    assert gb.GBDTClassifier().fit(X, y).score(X_test, y_test) > 0.95
+    assert gb.GBDTClassifier(n_estimators=100).fit(X, y).score(X_test, y_test) > 0.95
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -1,6 +1,6 @@
 """Fast tree ensembles on NumPy and CuPy that give the same model everywhere."""
 
-from gpuboost import callbacks, losses
+from gpuboost import callbacks, losses, plot
 from gpuboost._backend import config_context, get_config, set_config
 from gpuboost._estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gpuboost._estimators.bagging import BaggingClassifier, BaggingRegressor
@@ -38,5 +38,6 @@ __all__ = [
     "get_config",
     "load",
     "losses",
+    "plot",
     "set_config",
 ]

@@ -128,6 +128,11 @@ class Schema:
         wide = tuple(new for new, old in enumerate(places) if old in self.needs_float64)
         return Schema(len(places), names, columns, wide)
 
+    @cached_property
+    def labels(self) -> tuple[Level, ...]:
+        """Return the names, or xgboost's for an array."""
+        return self.names or tuple(f"f{place}" for place in range(self.width))
+
     @property
     def level_counts(self) -> dict[int, int]:
         """Return how many levels each column has that is split by sets."""

@@ -1,6 +1,6 @@
 """Bagging and forests: members fitted independently, each to a sample of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from gpuboost._backend import Array
@@ -26,11 +26,13 @@ def fit_members(
         return learner.committee(kernels, list(members))
 
 
-def out_of_bag(kernels: Kernels, committee: Committee, bags: Sequence[Bag], X: Array) -> Array:
-    """Average each row's answers over the members that left it out, or give NaN if none did."""
+def out_of_bag(
+    kernels: Kernels, committee: Committee, bags: Sequence[Bag], X: Array
+) -> Iterator[Array]:
+    """After each member, average a row's answers over those that left it out, or else give NaN."""
     xp = kernels.backend.xp
     total = voters = 0.0
     for bag, answer in zip(bags, committee.answers(kernels, X), strict=True):
         is_out = to_float(bag.rows.row_counts(kernels, bag.key) == 0)
         total, voters = total + answer * is_out, voters + is_out
-    return total / xp.where(voters > 0, voters, xp.nan)
+        yield total / xp.where(voters > 0, voters, xp.nan)

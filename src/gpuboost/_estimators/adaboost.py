@@ -28,7 +28,6 @@ from gpuboost._formulas.losses import SOFTMAX
 from gpuboost._formulas.primitives import to_float
 from gpuboost._io.blueprint import Blueprint
 from gpuboost._io.parts import checked_array, require
-from gpuboost._kernels import open_kernels
 from gpuboost._kernels.contract import Kernels
 from gpuboost._trees.forest import Forest
 
@@ -58,10 +57,7 @@ class AdaBoost(Ensemble):
 
     def staged_sample_weights(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[Array]:
         """Given the arguments of `fit`, yield the weights that each round saw. They sum to 1."""
-        backend = self._serving_backend(X)
-        with open_kernels(backend, self.n_jobs) as opened:
-            kernels = opened.for_one_piece()
-            train = self._training_set_again(backend, X, y, sample_weight)
+        kernels, train = self._training_again(X, y, sample_weight)
         rounds = replay_weights(
             kernels, train, self._decisions(kernels, train.X), self._says(), self._settings
         )
@@ -174,6 +170,15 @@ class AdaBoostClassifier(Classifier, AdaBoost):
         for votes in self._committee.voting(np.ones(len(self._committee))).answers(kernels, X):
             yield to_float(self._best_class(kernels, votes))
 
+    def _additive(self) -> Forest:
+        """`_margins` is a multiple of the votes, plus a constant."""
+        forest, total = super()._additive(), self._total_says()[-1]
+        constant = _margins(np.zeros((self.n_classes_, 1)), total)[0]
+        values = _margins(forest.value.reshape(-1, self.n_classes_).T, total) - constant
+        scaled = forest.with_values(np.ascontiguousarray(values), constant.size)
+        scaled.intercept[...] = constant
+        return scaled
+
     def _total_says(self) -> list[float]:
         return np.cumsum(np.abs(self._says())).tolist()
 
@@ -233,6 +238,9 @@ class AdaBoostRegressor(Regressor, AdaBoost):
     @property
     def _rules(self) -> Mapping[str, Rule]:
         return {"loss": one_of(*LOSSES)}
+
+    def _additive(self) -> Forest:
+        raise ValueError("Contributions need a sum of trees, and AdaBoost.R2 takes their median.")
 
     def _template(self) -> Any:
         return DecisionTreeRegressor(max_depth=3) if self.estimator is None else self.estimator

@@ -1,6 +1,8 @@
 """What bagging and forests share: samples, warm starts and out-of-bag estimates."""
 
 import zlib
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, cast
@@ -14,6 +16,7 @@ from gpuboost._data.dataset import Dataset, with_dropped_rows
 from gpuboost._data.limits import MAX_ROWS
 from gpuboost._ensembles.averaging import fit_members, out_of_bag
 from gpuboost._ensembles.sampling import Bag, Sampling, member_key
+from gpuboost._estimators.base import stepwise
 from gpuboost._estimators.ensemble import Ensemble
 from gpuboost._io.blueprint import Blueprint
 from gpuboost._io.parts import checked_array, require
@@ -50,6 +53,16 @@ class Averaged(Ensemble):
 
     _rows_seen = cast("int | None", None)
 
+    def staged_oob_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """Given the arguments of `fit`, yield the out-of-bag score after each member."""
+        kernels, train = self._training_again(X, y, sample_weight)
+        if _fingerprint(train) != self._rows_seen or self._bags[0].rows.takes_all:
+            raise ValueError(
+                "Out-of-bag scores need the rows of fit, and members that left some out."
+            )
+        for answers in stepwise(kernels, out_of_bag(kernels, self._speakers, self._bags, train.X)):
+            yield self._score_answers(answers, train)
+
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         check_is_fitted(self)
@@ -75,6 +88,10 @@ class Averaged(Ensemble):
 
     def _outputs(self, kernels: Kernels, X: Array) -> Array:
         return self._speakers.total(kernels, X) / len(self._committee)
+
+    def _additive(self) -> Forest:
+        forest = super()._additive()
+        return forest.with_values(forest.value / len(forest), len(forest.intercept))
 
     def _blueprint(self) -> Blueprint:
         return super()._blueprint()._replace(finish="mean")
@@ -169,22 +186,27 @@ class Averaged(Ensemble):
         return done
 
     def _score_out_of_bag(self, kernels: Kernels, train: Dataset) -> None:
-        answers = out_of_bag(kernels, self._speakers, self._bags, train.X)
+        (answers,) = deque(out_of_bag(kernels, self._speakers, self._bags, train.X), maxlen=1)
+        if np.isnan(to_host(answers[0, :])).all():
+            raise ValueError("No member left a row out, so there is no oob_score. Add members.")
         everyone = with_dropped_rows(answers, train, np.nan)
+        if self._class_count:
+            self.oob_decision_function_ = everyone.T
+        else:
+            self.oob_prediction_ = everyone[0]
+        self.oob_score_ = self._score_answers(answers, train)
+
+    def _score_answers(self, answers: Array, train: Dataset) -> float:
         answers, y = to_host(answers), to_host(train.targets)[0]
         is_scored = ~np.isnan(answers[0])
         if not is_scored.any():
-            raise ValueError("No member left a row out, so there is no oob_score. Add members.")
-        y, answers = y[is_scored], answers[:, is_scored]
+            return np.nan
+        y, predicted = y[is_scored], answers[0, is_scored]
         if self._class_count:
-            self.oob_decision_function_ = everyone.T
-            y, predicted = self.classes_[y.astype(np.int64)], self.classes_[answers.argmax(axis=0)]
-        else:
-            self.oob_prediction_, predicted = everyone[0], answers[0]
+            best = answers[:, is_scored].argmax(axis=0)
+            y, predicted = self.classes_[y.astype(np.int64)], self.classes_[best]
         is_custom = callable(self.oob_score)
-        self.oob_score_ = float(
-            self.oob_score(y, predicted) if is_custom else self._score(y, predicted, None)
-        )
+        return float(self.oob_score(y, predicted) if is_custom else self._score(y, predicted, None))
 
 
 def _fingerprint(train: Dataset) -> int:

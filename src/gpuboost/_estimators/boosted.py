@@ -13,7 +13,7 @@ from gpuboost._backend import Array, backend_of
 from gpuboost._data.limits import MAX_CLASSES
 from gpuboost._data.targets import check_outputs
 from gpuboost._ensembles.objectives import OBJECTIVES, Objective
-from gpuboost._estimators.base import Estimator
+from gpuboost._estimators.explained import Explained
 from gpuboost._io.blueprint import Blueprint
 from gpuboost._io.parts import require
 from gpuboost._io.to_xgboost import to_xgboost
@@ -21,7 +21,7 @@ from gpuboost._kernels.contract import Kernels
 from gpuboost._trees.forest import Forest, first_margins
 
 
-class BoostedModel(Estimator):
+class BoostedModel(Explained):
     _objective_name = cast("str | None", None)
     _loss_parameters = cast("tuple[float, ...]", ())
     _needs_base_margin = False
@@ -32,6 +32,13 @@ class BoostedModel(Estimator):
         """Return the number of each row's leaf in each tree, of shape (n_samples, n_trees)."""
         with self._serving(X) as (kernels, features):
             return backend_of(X).asarray(self.forest_.leaves(kernels, features).T)
+
+    def predict_contributions(
+        self, X: Any, *, iteration_range: Any = None, base_margin: Any = None
+    ) -> Array:
+        return Explained.predict_contributions(self._for_call(iteration_range, base_margin), X)
+
+    predict_contributions.__doc__ = Explained.predict_contributions.__doc__
 
     def to_xgboost(self) -> Any:
         """Return an ``xgboost.Booster`` with the same trees, in float32."""

@@ -74,6 +74,8 @@ BOOSTING_PARAMETERS = """n_estimators : int, optional
         The share of rows to hold out: 0.15 for choosing ``n_estimators``, and for early stopping
         without an ``eval_set``.
     callbacks : list of `gpuboost.callbacks.TrainingCallback`, optional
+    importance_type : str, default="gain"
+        What ``feature_importances_`` shows. See `get_score`.
     verbose : bool, default=False
         Show a progress bar with the current metric.
     {shared}"""
@@ -141,6 +143,7 @@ class BoostedTrees(BoostedModel):
     early_stopping_rounds: int | None = None
     validation_fraction: float | None = None
     callbacks: Sequence[Any] | None = None
+    importance_type: str = "gain"
     verbose: bool = False
 
     def fit(
@@ -182,6 +185,12 @@ class BoostedTrees(BoostedModel):
         )
         validation = [Given(*entry) for entry in sets]
         return self._fit(Given(X, y, sample_weight, base_margin), validation, xgb_model, verbose)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of `get_score` for ``importance_type``."""
+        scores = np.array([*self.get_score(self.importance_type).values()])
+        return scores / (scores.sum() or 1.0)
 
     @property
     def _rules(self) -> Mapping[str, Rule]:

@@ -15,14 +15,15 @@ from gpuboost._ensembles.committees import Committee, EstimatorCommittee, TreeCo
 from gpuboost._ensembles.estimator_learner import EstimatorLearner
 from gpuboost._ensembles.learners import Learner
 from gpuboost._ensembles.tree_learner import TreeLearner, TreePlan
-from gpuboost._estimators.base import Estimator
-from gpuboost._estimators.grown import importances
+from gpuboost._estimators.explained import Explained
 from gpuboost._estimators.saving import built, described
 from gpuboost._estimators.stump import DecisionStumpClassifier, DecisionStumpRegressor
 from gpuboost._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuboost._explain.importances import importances
 from gpuboost._formulas.splits import BINS
 from gpuboost._io.blueprint import Blueprint
 from gpuboost._io.parts import checked_array
+from gpuboost._kernels import open_kernels
 from gpuboost._kernels.contract import Kernels
 from gpuboost._trees.forest import Forest
 
@@ -43,7 +44,7 @@ def _is_estimator(value: Any) -> bool:
     return hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
 
 
-class Ensemble(Estimator):
+class Ensemble(Explained):
     n_estimators: int
     max_bin: int
     _committee: Committee
@@ -99,6 +100,11 @@ class Ensemble(Estimator):
             raise ValueError("Only an ensemble of gpuboost's stumps or trees can be exported.")
         return super()._blueprint()._replace(forest=self._speakers.forest)
 
+    def _additive(self) -> Forest:
+        if not isinstance(self._speakers, TreeCommittee):
+            raise ValueError("Contributions need an ensemble of gpuboost's stumps or trees.")
+        return self._speakers.forest
+
     def _state(self) -> dict[str, Any]:
         if not isinstance(self._committee, TreeCommittee):
             raise ValueError(
@@ -127,6 +133,12 @@ class Ensemble(Estimator):
     def _speakers(self) -> Committee:
         votes = self._votes_by_member
         return self._committee if votes is None else self._committee.voting(votes)
+
+    def _training_again(self, X: Any, y: Any, weight: Any) -> tuple[Kernels, Dataset]:
+        """Return the training set, and kernels that leave no thread running between stages."""
+        backend = self._serving_backend(X)
+        with open_kernels(backend, self.n_jobs) as kernels:
+            return kernels.for_one_piece(), self._training_set_again(backend, X, y, weight)
 
     def _says(self) -> np.ndarray:
         """Return the members' weights."""

@@ -2,11 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from gpuboost._estimators.base import Estimator
 from gpuboost._formulas.impurity import ENTROPY, ERROR, SQUARES
-from gpuboost._trees.forest import Forest
 
 CRITERIA = {
     "gini": SQUARES,
@@ -41,13 +38,3 @@ class TreeParameters(Estimator):
     min_impurity_decrease: float = 0.0
     max_features: str | float | None = None
     max_bin: int = 256
-
-
-def importances(forest: Forest, features: int, weights: np.ndarray | None = None) -> np.ndarray:
-    """Average, over the trees, each feature's share of a tree's gain."""
-    totals = np.add.reduceat(forest.gain, forest.roots[:-1])
-    shares = forest.gain / forest.per_node(np.where(totals > 0, totals, 1.0))
-    if weights is not None:
-        shares *= forest.per_node(np.abs(weights))
-    sums = np.bincount(forest.feature, shares, features)
-    return sums / (sums.sum() or 1.0)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuboost._backend import BACKENDS
 from gpuboost._data.limits import MAX_DEPTH, MAX_WEIGHT
+from gpuboost._explain.importances import IMPORTANCE_TYPES
 from gpuboost._formulas.random import DRAWS
 from gpuboost._formulas.splits import BINS
 from gpuboost.callbacks import TrainingCallback
@@ -116,6 +117,7 @@ _RULES = {
         "a level between 0 and 1, or a list of different ones", _is_levels
     ).or_none(),
     "tweedie_variance_power": Rule("above 1 and below 2", lambda x: _is(x, Real) and 1 < x < 2),
+    "importance_type": one_of(*IMPORTANCE_TYPES),
     "use_hessian": _BOOLEAN,
     "objective": Rule(
         "a name or a function", lambda x: isinstance(x, str) or callable(x)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn.utils import RegressorTags
 
 from gpuboost._backend import HOST, Array, backend_of, to_host
 from gpuboost._data.dataset import Dataset, make_dataset
@@ -126,6 +127,8 @@ class GBDTRanker(BoostedTrees):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        # Its scores are values, and scikit-learn's partial dependence takes only two types.
+        tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         tags.target_tags.required = True
         return tags
 

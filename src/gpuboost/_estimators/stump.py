@@ -47,8 +47,7 @@ class Stump(SingleTree):
         column = self._schema.columns.get(self.feature_)
         if column is None or not column.levels or not self.forest_.left[0]:
             return None
-        goes_right = self.forest_.levels_sent_right(0, column)
-        return [level for level, right in zip(column.levels, goes_right, strict=True) if not right]
+        return self._nodes().left_levels(0)
 
     @property
     def missing_left_(self) -> bool:

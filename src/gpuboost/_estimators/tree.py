@@ -13,9 +13,11 @@ from gpuboost._data.dataset import Dataset
 from gpuboost._ensembles.learners import Lesson
 from gpuboost._ensembles.sampling import member_key
 from gpuboost._ensembles.tree_learner import TreeLearner, TreePlan
-from gpuboost._estimators.base import Estimator, documented
-from gpuboost._estimators.grown import CRITERIA, TREE_PARAMETERS, TreeParameters, importances
+from gpuboost._estimators.base import documented
+from gpuboost._estimators.explained import Explained
+from gpuboost._estimators.grown import CRITERIA, TREE_PARAMETERS, TreeParameters
 from gpuboost._estimators.tasks import Classifier, Regressor
+from gpuboost._explain.importances import importances
 from gpuboost._kernels.contract import Kernels
 from gpuboost._trees.forest import Forest
 from gpuboost._trees.impurity import ImpuritySettings
@@ -28,7 +30,7 @@ _PARAMETERS = """max_features : int, float, "sqrt" or "log2", optional
     {shared}"""
 
 
-class SingleTree(Estimator):
+class SingleTree(Explained):
     forest_: Forest
 
     def apply(self, X: Any) -> Array:
@@ -39,10 +41,7 @@ class SingleTree(Estimator):
     def get_depth(self) -> int:
         """Return the most splits on the way to a leaf."""
         check_is_fitted(self)
-        depth, stop = 0, 1
-        while stop < len(self.forest_.left):
-            depth, stop = depth + 1, self.forest_.left[:stop].max() + 2
-        return depth
+        return len(list(self.forest_.levels()))
 
     def get_n_leaves(self) -> int:
         check_is_fitted(self)

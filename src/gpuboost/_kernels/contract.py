@@ -37,6 +37,8 @@ class Kernels(ABC):
     """How many values whole-array code should work on at once."""
     binning_cells: int = 1 << 23
     """How many values to bin at once, where the bins are not kept."""
+    lanes: int = 1
+    """How many rows a step should work on side by side."""
 
     @abstractmethod
     def gather_columns(self, X: Array, rows: Array, features: Array) -> Array:
@@ -139,6 +141,11 @@ class Kernels(ABC):
         The first value adds to ``first_output``, and each later one to the next output, in a
         cycle. A leaf holds one value, or one for every output, and then ``first_output`` is 0.
         """
+
+    @property
+    def workers(self) -> int:
+        """How many items of `for_each` run at once."""
+        return 1
 
     def stores_histograms(self, columns: Columns) -> bool:
         """If not, `find_splits` sums as it goes, takes no subtraction, and needs no other step."""

@@ -1,7 +1,7 @@
 """The data that kernels share.
 
-A record holds flat arrays, ints and floats only, so that it can be handed to compiled code as a
-struct of pointers and numbers. All kernel sets use these layouts.
+A record holds only flat arrays, ints, floats and other records, so that it can be handed to
+compiled code as a struct of pointers and numbers. All kernel sets use these layouts.
 """
 
 from typing import Any, NamedTuple

@@ -121,9 +121,9 @@ class Forest:
     def margins(self, kernels: Kernels, X: Array, base_margin: Array | None = None) -> Array:
         """Return float64 [output, row] on the kernels' backend, for ``X`` on any backend."""
         backend, outputs = kernels.backend, len(self.intercept)
-        runs = [(run.first_tree, *self._upload(backend, run)) for run in self.runs]
+        runs = self.uploaded(backend)
         chunks, stop = [], 0
-        for rows in self._chunks(kernels, X):
+        for rows in self.chunks(kernels, X):
             start, stop = stop, stop + rows.shape[0]
             base = None if base_margin is None else base_margin[:, start:stop]
             margins = first_margins(backend, self.intercept, rows.shape[0], base)
@@ -143,18 +143,43 @@ class Forest:
         backend = kernels.backend
         for run in self.runs:
             edges, trees = self._upload(backend, run)
-            chunks = [bin_matrix(kernels, rows, edges) for rows in self._chunks(kernels, X)]
+            chunks = [bin_matrix(kernels, rows, edges) for rows in self.chunks(kernels, X)]
             for tree in range(trees.total):
                 one = trees._replace(roots=trees.roots[tree : tree + 2], total=1)
                 yield backend.xp.concat(
                     [leaf_values(kernels, one, chunk) for chunk in chunks], axis=1
                 )
 
+    def uploaded(self, backend: Backend) -> list[tuple[int, Edges, Trees]]:
+        """Return each run's first tree, its edges on the host, and its trees on the backend."""
+        return [(run.first_tree, *self._upload(backend, run)) for run in self.runs]
+
+    def levels(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the splits of all trees at each depth, and their left children."""
+        nodes = roots = self.roots[:-1]
+        while (is_split := self.left[nodes] != 0).any():
+            nodes, roots = nodes[is_split], roots[is_split]
+            lefts = roots + self.left[nodes]
+            yield nodes, lefts
+            nodes, roots = np.concatenate([lefts, lefts + 1]), np.tile(roots, 2)
+
+    @cached_property
+    def expected_sums(self) -> tuple[np.ndarray, int]:
+        """What the trees add to each output if rows follow the covers, and their depth."""
+        reach, depth, outputs = np.ones(len(self.left)), 0, len(self.intercept)
+        for splits, lefts in self.levels():
+            both, depth = self.cover[lefts] + self.cover[lefts + 1], depth + 1
+            for children in (lefts, lefts + 1):
+                reach[children] = reach[splits] * (self.cover[children] / both)
+        terms = self.value.reshape(len(reach), -1) * (reach * (self.left == 0))[:, None]
+        by_tree = np.add.reduceat(terms, self.roots[:-1])
+        return by_tree.reshape(-1, outputs).sum(axis=0), depth
+
     @property
     def _node_fields(self) -> list[np.ndarray]:
         return [getattr(self, field.name) for field in fields(self)[2:]]
 
-    def _chunks(self, kernels: Kernels, X: Array) -> Iterator[Array]:
+    def chunks(self, kernels: Kernels, X: Array) -> Iterator[Array]:
         # Only the features in use are binned, but all of them are moved.
         is_here = backend_of(X).name == kernels.backend.name
         width = max(run.edges.features for run in self.runs) if is_here else X.shape[1]

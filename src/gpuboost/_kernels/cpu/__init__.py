@@ -72,6 +72,7 @@ def _round_down(edges: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 class CpuKernels(CompiledKernels[_Launch]):
     backend = HOST
+    lanes = 128
 
     def __init__(self, n_jobs: int | None) -> None:
         self._n_jobs = n_jobs
@@ -80,6 +81,10 @@ class CpuKernels(CompiledKernels[_Launch]):
     @cached_property
     def _threads(self) -> int:
         return thread_count(self._n_jobs)
+
+    @property
+    def workers(self) -> int:
+        return self._threads
 
     @cached_property
     def _spares(self) -> histograms.Spares:

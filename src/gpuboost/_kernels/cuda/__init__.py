@@ -67,6 +67,10 @@ class CudaKernels(CompiledKernels[Launch]):
         self._device = device
         self.backend = device.backend
 
+    @property
+    def workers(self) -> int:
+        return self._device.multiprocessors * _THREADS * LEAST_RESIDENT_BLOCKS
+
     def _launch_grid(
         self, kernel: Any, blocks: int, threads: int, shared_bytes: int, *arguments: Any
     ) -> None:

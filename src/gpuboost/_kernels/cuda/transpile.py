@@ -72,7 +72,8 @@ class _Struct(_cuda_types.TypeBase):
         self._name = name
         fields = dict(zip(kind._fields, field_types, strict=True))
         members = " ".join(f"{ctype} {field};" for field, ctype in fields.items())
-        self.declaration = f"struct {self._name} {{ {members} }};"
+        inner = "".join(ctype.declaration for ctype in field_types if isinstance(ctype, _Struct))
+        self.declaration: str = f"{inner}struct {self._name} {{ {members} }};"
         for field, ctype in fields.items():
             setattr(self, field, MethodType(self._read_field, (field, ctype)))
 

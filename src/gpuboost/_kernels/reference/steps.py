@@ -18,13 +18,21 @@ def for_all(step: Step, first: Any, second: Any, items: int) -> None:
 
 
 def _run(step: Step, records: tuple[Any, Any], items: Iterable[Any]) -> None:
-    first, second = copies = [
-        record._make(x if backend_of(x) is HOST else to_host(x).copy() for x in record)
-        for record in records
-    ]
+    first, second = copies = [_host_copy(record) for record in records]
     for item in items:
         step(first, second, item)
-    for record, copy in zip(records, copies, strict=True):
-        for array, result in zip(record, copy, strict=True):
-            if array is not result:
-                array[...] = backend_of(array).asarray(result)
+    _copy_back(copies, records)
+
+
+def _host_copy(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return type(value)(*map(_host_copy, value))
+    return value if backend_of(value) is HOST else to_host(value).copy()
+
+
+def _copy_back(copies: Iterable[Any], values: Iterable[Any]) -> None:
+    for copy, value in zip(copies, values, strict=True):
+        if isinstance(value, tuple):
+            _copy_back(copy, value)
+        elif copy is not value:
+            value[...] = backend_of(value).asarray(copy)

@@ -1,0 +1,1 @@
+"""What a model has learned: importances, contributions, and its nodes as a table or text."""
