@@ -34,7 +34,7 @@ def interrupt_second_round(monkeypatch):
 
     def record_then_interrupt(self, *arguments):
         record(self, *arguments)
-        if self.rounds_to_keep == 2:
+        if self.rounds_done == 2:
             threads.append(threading.active_count())
             signal.raise_signal(signal.SIGINT)
 
@@ -45,7 +45,7 @@ def interrupt_second_round(monkeypatch):
 def test_an_interrupted_fit_leaves_no_threads_and_no_model(monkeypatch):
     before = threading.enumerate()
     during = interrupt_second_round(monkeypatch)
-    model = gb.GBDTClassifier(n_jobs=3, verbose=True)
+    model = gb.GBDTClassifier(n_estimators=9, n_jobs=3, verbose=True)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, Y > 0)
     assert during == [len(before) + 2]
