@@ -1,5 +1,6 @@
 """The emulator behind the `Device` protocol, so that the real CUDA host code can drive it."""
 
+import threading
 from functools import cache
 
 import cupy
@@ -11,6 +12,7 @@ from tests.emulator import Kernel, Memory, compile_cuda
 
 # The transpiler would ask the driver for the shuffle mask.
 cupy._core._full_mask = lambda: 0xFFFFFFFF
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def compiled(source, architecture="sm_90"):
@@ -52,7 +54,8 @@ class EmulatedDevice:
         arguments = tuple(argument[0] for argument in launch.arguments)
         shape = (launch.blocks, launch.threads)
         seed = len(self.launches) % 16
-        _kernel(launch.source)(self._memory, *shape, arguments, launch.shared_bytes, seed)
+        with _ONE_AT_A_TIME:
+            _kernel(launch.source)(self._memory, *shape, arguments, launch.shared_bytes, seed)
 
     def graph(self, launches):
         def replay():

@@ -57,7 +57,12 @@ def test_public_names():
         "load",
         "set_config",
     }
-    assert {name for name in dir(gb) if not name.startswith("_")} == set(gb.__all__) == expected
+    # gpuboost.dask is there once it has been imported.
+    assert (
+        {name for name in dir(gb) if not name.startswith(("_", "dask"))}
+        == set(gb.__all__)
+        == expected
+    )
 
 
 def test_grid_search_over_a_pipeline():

@@ -10,6 +10,7 @@ from gpuboost._formulas import elementary
 from gpuboost._formulas.fixed_point import pack
 from gpuboost._formulas.losses import LOGISTIC
 from gpuboost._formulas.splits import BINS, MISSING_BIN
+from gpuboost._kernels import thinning
 from gpuboost._kernels.cpu import CpuKernels
 from gpuboost._kernels.records import FEATURE_CELLS, Batch, Edges, Targets, Trees, upload
 from gpuboost._kernels.reference import ReferenceKernels
@@ -153,6 +154,7 @@ def growth_steps(kernels):
     yield "measure_gradients", [gradients.peaks]
     kernels.round_gradients(work, LOGISTIC, targets)
     yield "round_gradients", [gradients.pairs, gradients.totals]
+    kernels.for_all(thinning.drop_by_chance, search.chances(None), gradients, gradients.rows)
     kernels.fill_root(work)
     yield "fill_root", [gradients.pairs, gradients.scales, gradients.gradient, *rows_by_node(0)]
     for depth in range(SETTINGS.max_depth):

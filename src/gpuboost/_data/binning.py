@@ -1,7 +1,7 @@
 """Bin a dense or a sparse matrix by given edges."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,26 @@ from gpuboost._kernels.records import Columns, Edges, upload
 _CHUNK_ENTRIES = 1 << 16
 
 
+class Prebinned(NamedTuple):
+    """A matrix whose floats are gone. It has bins for all the edges that a fit will ask for."""
+
+    shape: tuple[int, int]
+    columns: Mapping[bytes, Columns]  # by `name_of_edges`
+
+
+def name_of_edges(edges: Edges) -> bytes:
+    return edges.values.tobytes() + edges.sources.tobytes()
+
+
+def search_edges(edges: np.ndarray) -> Edges:
+    return Edges.of(edges, np.arange(len(edges)))
+
+
 def bin_matrix(kernels: Kernels, X: Array, edges: Edges) -> Columns:
     """``X`` may be on any backend, and ``edges`` are on the host."""
     backend = kernels.backend
+    if isinstance(X, Prebinned):
+        return X.columns[name_of_edges(edges)]
     if is_sparse(X):
         return upload(backend, bin_sparse(kernels, X, edges))
     return kernels.bin_columns(backend.asarray(X), upload(backend, edges))
@@ -26,7 +43,7 @@ def bin_for_search(
 ) -> Columns:
     is_category = np.zeros(len(edges), np.int32)
     is_category[list(level_counts)] = 1
-    columns = bin_matrix(kernels, X, Edges.of(edges, np.arange(len(edges))))
+    columns = bin_matrix(kernels, X, search_edges(edges))
     return columns._replace(is_category=kernels.backend.asarray(is_category))
 
 

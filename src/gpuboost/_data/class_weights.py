@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost._backend import Array, backend_of
+from gpuboost._data.shards import ALONE, Peers
 from gpuboost._data.sums import exact_sum
 from gpuboost._formulas.primitives import to_float, to_integer
 
@@ -27,14 +28,16 @@ def by_class(factors: np.ndarray, numbers: Array, weight: Array | None) -> Array
     return factor if weight is None else factor * weight
 
 
-def balancing(numbers: Array, weight: Array | None, classes: int) -> np.ndarray:
+def balancing(
+    numbers: Array, weight: Array | None, classes: int, peers: Peers = ALONE
+) -> np.ndarray:
     """Return factors that give every class present the same weight, and keep the total."""
-    totals = _class_totals(numbers, weight, classes)
+    totals = _class_totals(numbers, weight, classes, peers)
     even = math.fsum(totals) / np.count_nonzero(totals)
     return np.divide(even, totals, out=np.zeros(classes), where=totals > 0)
 
 
-def _class_totals(numbers: Array, weight: Array | None, classes: int) -> np.ndarray:
+def _class_totals(numbers: Array, weight: Array | None, classes: int, peers: Peers) -> np.ndarray:
     """Return the weight of each class, for numbers of classes [1, row]."""
     marks = (to_float(numbers[0, :] == number) for number in range(classes))
-    return np.array([exact_sum(mark if weight is None else mark * weight) for mark in marks])
+    return np.array([exact_sum(mark if weight is None else mark * weight, peers) for mark in marks])

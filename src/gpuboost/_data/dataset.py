@@ -7,7 +7,8 @@ import numpy as np
 
 from gpuboost._backend import Array, Backend, backend_of, to_host
 from gpuboost._data.features import take_rows
-from gpuboost._data.sums import exact_sum
+from gpuboost._data.shards import ALONE, Peers, Shard
+from gpuboost._data.sums import exact_mean
 
 # Below this mean, weights are taken for shares of a whole and not for counts of rows.
 _LEAST_MEAN_WEIGHT = 0.25
@@ -22,6 +23,19 @@ class Dataset(NamedTuple):
     level_counts: Mapping[int, int] = {}  # for each feature that is split by sets of its codes
     base_margin: Array | None = None  # float64 [output, row], in place of the intercept
     query: np.ndarray | None = None  # int64 [row], on the host
+    shard: Shard | None = None  # if other workers have more rows
+
+    @property
+    def peers(self) -> Peers:
+        return ALONE if self.shard is None else self.shard.peers
+
+    @property
+    def ids(self) -> np.ndarray:
+        return np.arange(self.targets.shape[1]) if self.shard is None else self.shard.ids
+
+    @property
+    def all_rows(self) -> int:
+        return self.targets.shape[1] if self.shard is None else self.shard.all_rows
 
     def answers_at(self, rows: np.ndarray) -> "Dataset":
         """Return all that scoring needs of some rows."""
@@ -32,6 +46,7 @@ class Dataset(NamedTuple):
             take(self.targets, places, axis=1),
             None if self.weight is None else take(self.weight, places),
             query=None if self.query is None else self.query[rows],
+            shard=None if self.shard is None else self.shard._replace(ids=self.shard.ids[rows]),
         )
 
     def with_extras(self, base_margin: Array | None, query: np.ndarray | None) -> "Dataset":
@@ -47,6 +62,11 @@ class Dataset(NamedTuple):
 
 
 def make_dataset(backend: Backend, X: Array, targets: Array, weight: Array | None) -> Dataset:
+    data = rows_with_weight(backend, X, targets, weight)
+    return data if weight is None else data._replace(weight=in_units_of_rows(data.weight))
+
+
+def rows_with_weight(backend: Backend, X: Array, targets: Array, weight: Array | None) -> Dataset:
     """Move checked arrays to the backend, and drop the rows of weight zero."""
     X, targets = backend.asarray(X), backend.asarray(targets)
     if weight is None:
@@ -57,15 +77,15 @@ def make_dataset(backend: Backend, X: Array, targets: Array, weight: Array | Non
         (kept,) = xp.nonzero(weight)
         X, targets = take_rows(X, kept), xp.take(targets, kept, axis=1)
         weight = xp.take(weight, kept)
-    return Dataset(X, targets, in_units_of_rows(weight), kept, given - X.shape[0])
+    return Dataset(X, targets, weight, kept, given - X.shape[0])
 
 
-def in_units_of_rows(weight: Array) -> Array:
+def in_units_of_rows(weight: Array, peers: Peers = ALONE) -> Array:
     """Scale small weights, such as 1/n, to a mean of 1.
 
     Otherwise ``min_child_weight`` and the regularisers would silently forbid every split.
     """
-    mean = exact_sum(weight) / weight.shape[0]
+    mean = exact_mean(weight, None, peers)
     return weight / mean if mean < _LEAST_MEAN_WEIGHT else weight
 
 

@@ -40,23 +40,36 @@ class _Runs(NamedTuple):
 
 def find_edges(kernels: Kernels, data: Dataset, max_bin: int, seed: int) -> np.ndarray:
     """Return the ``values`` of an `Edges` record as a host array [feature, BINS]."""
-    backend, X = kernels.backend, data.X
-    rows, features = X.shape
-    bins = min(max_bin, MISSING_BIN)
-    sample = sample_rows(rows, seed)
-    mass = None
-    if data.weight is not None:
-        mass = _masses(backend, backend.xp.take(data.weight, backend.asarray(sample)))
-    edges, levels = _in_chunks(kernels, X, sample, mass, bins, np.arange(features))
+    X, backend, sample = data.X, kernels.backend, sample_rows(data.X.shape[0], seed)
+    weight = None if data.weight is None else backend.xp.take(data.weight, backend.asarray(sample))
+    edges, few, levels = sample_edges(kernels, data._replace(weight=weight), sample, max_bin)
+    if X.shape[0] > SAMPLE_ROWS and len(few) > 0:
+        missed = rows_with_other_values(kernels, X, levels, few)
+        if len(missed) > 0:
+            edges[few] = unweighted_edges(kernels, X, np.union1d(sample, missed), max_bin, few)
+    return edges
+
+
+def sample_edges(
+    kernels: Kernels, data: Dataset, sample: np.ndarray, max_bin: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return edges from some rows, whose weights alone ``data`` holds.
+
+    Where every value can have its own bin, the sample may have missed a rare one. So also return
+    those features, and their values [feature, BINS].
+    """
+    mass = None if data.weight is None else _masses(kernels.backend, data.weight)
+    edges, levels = _in_chunks(kernels, data.X, sample, mass, max_bin, np.arange(data.X.shape[1]))
     for feature, count in data.level_counts.items():
         edges[feature], levels[feature] = level_edges(count), np.nan
-    # Where every value can have its own bin, the sample may have missed a rare one.
     few = np.flatnonzero(~np.isnan(levels[:, 0]))
-    if rows > SAMPLE_ROWS and len(few) > 0:
-        missed = rows_with_other_values(kernels, X, levels[few], few)
-        if len(missed) > 0:
-            edges[few], _ = _in_chunks(kernels, X, np.union1d(sample, missed), None, bins, few)
-    return edges
+    return edges, few, levels[few]
+
+
+def unweighted_edges(
+    kernels: Kernels, X: Array, rows: np.ndarray, max_bin: int, features: np.ndarray
+) -> np.ndarray:
+    return _in_chunks(kernels, X, rows, None, max_bin, features)[0]
 
 
 def level_edges(count: int) -> np.ndarray:
@@ -75,13 +88,15 @@ def _in_chunks(
     X: Array,
     rows: np.ndarray,
     mass: Array | None,
-    bins: int,
+    max_bin: int,
     features: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     edges, levels = np.empty((len(features), BINS)), np.empty((len(features), BINS))
 
     def fill(chunk: Chunk) -> None:
-        edges[chunk.places], levels[chunk.places] = _chunk_edges(*chunk.load(), bins)
+        edges[chunk.places], levels[chunk.places] = _chunk_edges(
+            *chunk.load(), min(max_bin, MISSING_BIN)
+        )
 
     kernels.map(fill, chunks_of(kernels, X, rows, mass, features))
     return edges, levels

@@ -5,9 +5,11 @@ overall mean does less so. And since a training row's score leaves out the fold 
 the trees learn how far scores can be trusted on new rows.
 """
 
+from operator import add
+
 import numpy as np
 
-from gpuboost._backend import to_host
+from gpuboost._backend import Array, to_host
 from gpuboost._data.dataset import Dataset
 from gpuboost._data.sums import exact_mean, scale_to_bits
 from gpuboost._formulas.random import FOR_FOLDS, draw, draw_below
@@ -15,49 +17,55 @@ from gpuboost._formulas.random import FOR_FOLDS, draw, draw_below
 _FOLDS = 5
 # A level counts as if it had this many more rows, at the overall mean.
 _PRIOR_ROWS = 10.0
+_SUM_BITS = 62
 
 
-class LevelTarget:
-    """One column's codes beside the targets, on the host, where sums run in the order of rows."""
+def _codes(column: Array, levels: int) -> np.ndarray:
+    """Missing values get the code after the last level."""
+    return np.nan_to_num(to_host(column), nan=levels).astype(np.int64)
 
-    def __init__(self, data: Dataset, column: int, levels: int, classes: int) -> None:
-        self._levels, self._classes = levels, classes
-        # Missing values get the code after the last level.
-        self._codes = np.nan_to_num(to_host(data.X[:, column]), nan=levels).astype(np.int64)
-        self._target = to_host(data.targets)[0]
-        weight = np.ones(len(self._codes)) if data.weight is None else to_host(data.weight)
-        self._weight = weight / exact_mean(weight, None)
 
-    def scores(self) -> np.ndarray:
-        """Return float32 [level], from all rows."""
-        return self._scores(self._weight)[:-1]
+def _folds(ids: np.ndarray) -> np.ndarray:
+    return draw_below(draw(0, FOR_FOLDS), ids, _FOLDS)
 
-    def cross_fitted(self) -> np.ndarray:
-        """Return float32 [row], each from the rows of the other folds."""
-        folds = draw_below(draw(0, FOR_FOLDS), np.arange(len(self._codes)), _FOLDS)
-        by_fold = np.stack([self._scores(self._weight * (folds != fold)) for fold in range(_FOLDS)])
-        return by_fold[folds, self._codes]
 
-    def _scores(self, weight: np.ndarray) -> np.ndarray:
-        """With many classes, a score is the number of the class that gains most, plus its gain."""
-        if self._classes <= 2:
-            scores = self._excess(self._target, weight)
-        else:
-            scores, most = np.zeros((2, self._levels + 1))
-            for number in range(self._classes):
-                excess = self._excess((self._target == number) * 1.0, weight)
-                scores, most = (
-                    np.where(excess > most, number + excess, scores),
-                    np.maximum(most, excess),
-                )
-        scores[-1] = np.nan
-        return scores.astype(np.float32)
+def level_scores(data: Dataset, column: int, levels: int, classes: int) -> np.ndarray:
+    """Return float32 [fold + 1, level + 1]: scores without each fold, and last from all rows.
 
-    def _excess(self, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    With many classes, a score is the number of the class that gains most, plus its gain.
+    """
+    peers, target = data.peers, to_host(data.targets)[0]
+    weight = np.ones(len(target)) if data.weight is None else to_host(data.weight)
+    weight = weight / exact_mean(weight, None, peers)
+    cells = _folds(data.ids) * (levels + 1) + _codes(data.X[:, column], levels)
+
+    def sums(values: np.ndarray) -> np.ndarray:
+        scale = scale_to_bits(values, _SUM_BITS - data.all_rows.bit_length(), peers)
+        by_fold = np.zeros((_FOLDS + 1, levels + 1), np.int64)
+        np.add.at(by_fold.ravel(), cells, np.rint(values * scale).astype(np.int64))
+        by_fold = peers.combine(by_fold, add)
+        return (by_fold.sum(axis=0) - by_fold) / scale
+
+    rows = sums(weight) + _PRIOR_ROWS
+
+    def excess(values: np.ndarray) -> np.ndarray:
         """Return each level's shrunk mean less the overall mean, in units that float32 can hold."""
-        centred = target - exact_mean(target, self._weight)
-        if not self._classes:
-            centred *= scale_to_bits(centred, 0)
-        size = self._levels + 1
-        totals = np.bincount(self._codes, centred * weight, size)
-        return totals / (np.bincount(self._codes, weight, size) + _PRIOR_ROWS)
+        centred = values - exact_mean(values, weight, peers)
+        return (
+            sums(centred * weight * (1.0 if classes else scale_to_bits(centred, 0, peers))) / rows
+        )
+
+    if classes <= 2:
+        scores = excess(target)
+    else:
+        scores, most = np.zeros((2, *rows.shape))
+        for number in range(classes):
+            gain = excess((target == number) * 1.0)
+            scores, most = np.where(gain > most, number + gain, scores), np.maximum(most, gain)
+    scores[:, -1] = np.nan
+    return scores.astype(np.float32)
+
+
+def cross_fitted(scores: np.ndarray, column: Array, ids: np.ndarray) -> np.ndarray:
+    """Give each row its level's score from the other folds."""
+    return scores[_folds(ids), _codes(column, scores.shape[1] - 1)]

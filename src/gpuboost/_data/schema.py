@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuboost._backend import Array, backend_of, is_sparse, to_host
 from gpuboost._data.dataset import Dataset
-from gpuboost._data.level_scores import LevelTarget
+from gpuboost._data.level_scores import cross_fitted
 from gpuboost._data.limits import MAX_LEVELS, require_at_most
 from gpuboost._data.tables import FrameTable, Table, subject
 from gpuboost._data.values import CATEGORY, NUMBER, Level, Values
@@ -96,22 +96,39 @@ class Schema:
             converted[place] = column.convert(values, subject(table, place))
         return table.matrix(converted, training=False)
 
-    def fitted(self, data: Dataset, classes: int) -> "Schema":
-        """Add what depends on the encoded training rows."""
-        columns = dict(self.columns)
-        most = min(max(data.X.shape[0] // _ROWS_PER_LEVEL, _FEW_LEVELS), MAX_SET_LEVELS)
-        for place, column in self.columns.items():
-            if len(column.levels) > most:
-                target = LevelTarget(data, place, len(column.levels), classes)
-                columns[place] = replace(column, scores=target.scores())
-        return replace(self, columns=columns, needs_float64=_needing_float64(data.X))
+    @classmethod
+    def merged(cls, parts: Sequence["Schema"]) -> "Schema":
+        """Return the schema of chunks of one table. `encode` then finds any that disagree."""
+        columns = {}
+        for place in sorted({place for part in parts for place in part.columns}):
+            found = [part.columns[place] for part in parts if place in part.columns]
+            levels = {level for column in found for level in column.levels}
+            columns[place] = Column(found[0].kind, _in_order(levels, f"Column {place} of X"))
+        return replace(parts[0], columns=columns)
 
-    def for_training(self, data: Dataset, classes: int) -> Dataset:
+    def scored_levels(self, rows: int | None) -> dict[int, int]:
+        """Return how many levels each column has that needs scores for these rows, or has them."""
+        most = min(max((rows or 0) // _ROWS_PER_LEVEL, _FEW_LEVELS), MAX_SET_LEVELS)
+        return {
+            place: len(column.levels)
+            for place, column in self.columns.items()
+            if (column.scores is not None if rows is None else len(column.levels) > most)
+        }
+
+    def fitted(self, scores: Mapping[int, np.ndarray], some_rows: Array) -> "Schema":
+        """Add columns' `level_scores`, and what the encoded rows at every `spacing` show."""
+        scored = {
+            at: replace(self.columns[at], scores=table[-1, :-1].copy())
+            for at, table in scores.items()
+        }
+        return replace(
+            self, columns={**self.columns, **scored}, needs_float64=_needing_float64(some_rows)
+        )
+
+    def for_training(self, data: Dataset, scores: Mapping[int, np.ndarray]) -> Dataset:
         """Score many-levelled columns in place, each row without its own target."""
-        for place, column in self.columns.items():
-            if column.scores is not None:
-                target = LevelTarget(data, place, len(column.levels), classes)
-                _overwrite(data.X, place, target.cross_fitted())
+        for place, table in scores.items():
+            _overwrite(data.X, place, cross_fitted(table, data.X[:, place], data.ids))
         return data._replace(level_counts=self.level_counts)
 
     def for_prediction(self, X: Array) -> Array:
@@ -155,8 +172,11 @@ def _levels(values: Values, weight: Array | None, subject: str) -> tuple[Level, 
         return ()
     codes = values.data if weight is None else values.data[to_host(weight) > 0]
     used = np.flatnonzero(np.bincount(codes + 1)[1:])
-    require_at_most(MAX_LEVELS, len(used), subject, "levels")
-    levels = {values.levels[code] for code in used.tolist()}
+    return _in_order({values.levels[code] for code in used.tolist()}, subject)
+
+
+def _in_order(levels: set[Level], subject: str) -> tuple[Level, ...]:
+    require_at_most(MAX_LEVELS, len(levels), subject, "levels")
     return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
 
 
@@ -178,11 +198,14 @@ def _marked_columns(marked: Any, table: Table) -> set[int]:
     return places
 
 
-def _needing_float64(X: Array) -> tuple[int, ...]:
-    """Judge by some rows, or by some entries of each column of a sparse matrix."""
-    if X.dtype == backend_of(X).xp.float32:
+def spacing(rows: int) -> int:
+    """Return the step between the rows by which the precision of columns is judged."""
+    return rows // _PRECISION_ROWS + 1
+
+
+def _needing_float64(some: Array) -> tuple[int, ...]:
+    if some.dtype == backend_of(some).xp.float32:
         return ()
-    some = X[:: X.shape[0] // _PRECISION_ROWS + 1, :]
     with np.errstate(over="ignore", under="ignore"):
         if is_sparse(some):
             order = np.lexsort((some.data, some.indices))
@@ -192,6 +215,6 @@ def _needing_float64(X: Array) -> tuple[int, ...]:
             columns = np.repeat(np.arange(some.shape[1]), some.shape[0])
         differs = (values[1:] > values[:-1]) & (columns[1:] == columns[:-1])
         short = values.astype(np.float32)
-    merged = np.bincount(columns[1:], differs & (short[1:] == short[:-1]), X.shape[1])
-    distinct = np.bincount(columns[1:], differs, X.shape[1])
+    merged = np.bincount(columns[1:], differs & (short[1:] == short[:-1]), some.shape[1])
+    distinct = np.bincount(columns[1:], differs, some.shape[1])
     return tuple(np.flatnonzero(merged > _MERGED_SHARE * distinct).tolist())

@@ -90,14 +90,14 @@ def check_queries(qid: Any, group: Any, suffix: str, rows: int) -> np.ndarray:
     return np.repeat(np.arange(len(sizes)), sizes.astype(np.int64))
 
 
-def check_weight(weight: Any, name: str, rows: int) -> Array | None:
+def check_weight(weight: Any, name: str, rows: int, may_be_zero: bool = False) -> Array | None:
     if weight is None:
         return None
     weight = _check_numbers(weight, name, rows, MAX_WEIGHT)
     xp = backend_of(weight).xp
     if bool(xp.any(weight < 0)):
         raise ValueError(f"{name} has negative values. Weights must be zero or more.")
-    if not bool(xp.any(weight > 0)):
+    if not (may_be_zero or bool(xp.any(weight > 0))):
         raise ValueError(f"{name} is zero for every row. At least one weight must be positive.")
     return weight
 

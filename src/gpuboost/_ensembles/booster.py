@@ -11,7 +11,6 @@ import numpy as np
 from gpuboost._backend import Array
 from gpuboost._data.binning import bin_for_search
 from gpuboost._data.dataset import Dataset
-from gpuboost._data.edges import find_edges
 from gpuboost._data.sums import exact_mean
 from gpuboost._ensembles.custom import CustomObjective
 from gpuboost._ensembles.line_search import Groups, LineSearch
@@ -44,15 +43,14 @@ class Binned(NamedTuple):
     columns: Columns
 
     @classmethod
-    def of(cls, kernels: Kernels, train: Dataset, max_bin: int, seed: int) -> "Binned":
-        edges = find_edges(kernels, train, max_bin, seed)
+    def of(cls, kernels: Kernels, train: Dataset, edges: np.ndarray) -> "Binned":
         return cls(
             kernels, train, edges, bin_for_search(kernels, train.X, edges, train.level_counts)
         )
 
     def search(self, settings: BoostingSettings, holds_out: bool) -> NewtonSearch:
         has_chances = holds_out or settings.negative_subsample < 1
-        return NewtonSearch(self.kernels, self.columns, settings.tree, has_chances)
+        return NewtonSearch(self.kernels, self.columns, settings.tree, has_chances, self.data.shard)
 
 
 class Booster:
@@ -142,7 +140,9 @@ class Booster:
         if objective.line_search is not None and self._groups is not None:
             levels = map(objective.parameter, range(outputs))
             return np.hstack([*map(partial(objective.line_search, self._groups), targets, levels)])
-        return objective.loss.link(np.array([exact_mean(target, weight) for target in targets]))
+        return objective.loss.link(
+            np.array([exact_mean(target, weight, data.peers) for target in targets])
+        )
 
     def _prepare_steps(self) -> None:
         """Record the kernels of each output's tree."""
@@ -158,7 +158,7 @@ class Booster:
         if settings.negative_subsample < 1:
             shares = where(data.targets[0, :] == 0, float(settings.negative_subsample), 1.0)
             weight, chances = _product(weight, 1.0 / shares), _product(chances, shares)
-        kept_draws = None if chances is None else self._search.to_draws(chances)
+        chances = self._search.chances(chances)
         loss = loss if settings.use_hessian else replace(loss, hessian=unit_hessian)
         self._steps: list[Callable[[], None]] = []
         for output in range(len(self.intercept)):
@@ -171,7 +171,7 @@ class Booster:
                 self._objective.parameter(output),
             )
             finish = partial(self._finish_tree, output)
-            self._steps.append(self._search.recipe(loss, targets, kept_draws, finish))
+            self._steps.append(self._search.recipe(loss, targets, chances, finish))
 
     def _finish_tree(self, output: int) -> None:
         if self._objective.line_search is None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,13 @@ class Training:
     def _ask(self, callbacks: Sequence[Any], event: str, index: int) -> bool:
         """Call every callback, and say whether any wants to stop."""
         answers = [getattr(each, event)(self, index, self._monitor.history) for each in callbacks]
-        return any(answers)
+        if not callbacks:
+            return False
+        # Only the first worker has the user's callbacks.
+        peers = self._train.data.peers
+        own = [(any(answers), self.learning_rate)] if peers.rank == 0 else []
+        ((stops, self.learning_rate),) = peers.combine(own, add)
+        return stops
 
     def _checked_rate(self) -> float:
         if not 0 <= self.learning_rate < math.inf:

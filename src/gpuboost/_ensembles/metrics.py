@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuboost._backend import Array, backend_of
 from gpuboost._data.dataset import Dataset
+from gpuboost._data.shards import Peers
 from gpuboost._data.sums import exact_mean, exact_sum, scale_to_bits, to_masses
 from gpuboost._ensembles.custom import as_given, labels_of, name_of, takes_weight
 from gpuboost._ensembles.objectives import Objective
@@ -32,16 +33,19 @@ class Scored(NamedTuple):
     weight: Array | None
     parameters: tuple[float, ...]  # of the loss
     ranking: Ranking | None
+    peers: Peers
 
     @classmethod
     def of(cls, kernels: Kernels, objective: Objective, data: Dataset, margins: Array) -> "Scored":
         ranking = None if objective.aim is None else Ranking(kernels, data, objective.aim)
-        answers = (data.targets, data.weight, objective.parameters, ranking)
+        answers = (data.targets, data.weight, objective.parameters, ranking, data.peers)
         return cls(kernels, objective.loss, margins, *answers)
 
     def mean(self, values: Array) -> float:
         """Average [output, row]."""
-        means = [exact_mean(values[at, :], self.weight) for at in range(values.shape[0])]
+        means = [
+            exact_mean(values[at, :], self.weight, self.peers) for at in range(values.shape[0])
+        ]
         return math.fsum(means) / len(means)
 
 
@@ -96,7 +100,7 @@ def _pinball(data: Scored) -> float:
         return data.mean(xp.maximum(level * miss, (level - 1.0) * miss))
     misses = data.targets - xp.sort(data.margins, axis=0)
     scores = [
-        exact_mean(xp.maximum(level * miss, (level - 1.0) * miss), data.weight)
+        exact_mean(xp.maximum(level * miss, (level - 1.0) * miss), data.weight, data.peers)
         for level, miss in zip(sorted(data.parameters), xp.unstack(misses), strict=True)
     ]
     return math.fsum(scores) / len(scores)
@@ -134,17 +138,17 @@ def _logloss(data: Scored) -> float:
     xp = data.kernels.backend.xp
     if data.loss.response is not None:
         wrong_way = xp.where(data.targets == 1, -data.margins, data.margins)
-        return exact_mean(data.kernels.apply(softplus, wrong_way)[0, :], data.weight)
+        return exact_mean(data.kernels.apply(softplus, wrong_way)[0, :], data.weight, data.peers)
     probabilities = respond(data.kernels, data.loss, data.margins)
     of_label = xp.max(xp.where(data.targets == 1, probabilities, 0.0), axis=0)
-    return -exact_mean(data.kernels.apply(log, of_label), data.weight)
+    return -exact_mean(data.kernels.apply(log, of_label), data.weight, data.peers)
 
 
 def _error(data: Scored) -> float:
     xp = data.kernels.backend.xp
     labels = best_class(data.kernels, to_float(data.targets))
     wrong = best_class(data.kernels, data.margins) != labels
-    return exact_mean(xp.astype(wrong, xp.float64), data.weight)
+    return exact_mean(xp.astype(wrong, xp.float64), data.weight, data.peers)
 
 
 def _auc(data: Scored) -> float:

@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost._backend import Array, Backend, NoGPUError, backend_of, choose_backend
 from gpuboost._data.dataset import Dataset, make_dataset
-from gpuboost._data.schema import Schema
+from gpuboost._data.level_scores import level_scores
+from gpuboost._data.schema import Schema, spacing
 from gpuboost._data.tables import Table, open_table
 from gpuboost._data.targets import check_weight
 from gpuboost._data.values import CATEGORY
@@ -195,8 +196,14 @@ class Estimator(BaseEstimator):
             schema, features = Schema.learn(table, self.categorical_features, weight)
         train = make_dataset(backend, features, targets, weight)
         self._check_training(train)
-        self._adopt(schema.fitted(train, self._class_count))
-        return self._schema.for_training(train, self._class_count)
+        scores = self._level_scores(train, schema.scored_levels(train.all_rows))
+        self._adopt(schema.fitted(scores, train.X[:: spacing(train.all_rows), :]))
+        return self._schema.for_training(train, scores)
+
+    def _level_scores(self, train: Dataset, levels: Mapping[int, int]) -> dict[int, np.ndarray]:
+        return {
+            at: level_scores(train, at, count, self._class_count) for at, count in levels.items()
+        }
 
     def _encoded_set(self, backend: Backend, X: Any, y: Any, weight: Any, suffix: str) -> Dataset:
         """Check more rows against the training set's columns and classes."""
@@ -207,7 +214,9 @@ class Estimator(BaseEstimator):
 
     def _training_set_again(self, backend: Backend, X: Any, y: Any, weight: Any) -> Dataset:
         train = self._encoded_set(backend, X, y, weight, "")
-        return self._schema.for_training(train, self._class_count)
+        return self._schema.for_training(
+            train, self._level_scores(train, self._schema.scored_levels(None))
+        )
 
     def _held_out(self, backend: Backend, X: Any, y: Any, weight: Any, suffix: str) -> Dataset:
         data = self._encoded_set(backend, X, y, weight, suffix)

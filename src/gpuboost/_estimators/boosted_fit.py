@@ -18,6 +18,7 @@ from gpuboost._estimators.boosted import BoostedModel, check_margins
 from gpuboost._estimators.boosting_plan import XGBOOST_DEFAULTS, Task, run_task
 from gpuboost._estimators.parameters import Rule, integer, optional
 from gpuboost._estimators.saving import read_model
+from gpuboost._kernels.contract import Kernels
 from gpuboost._trees.constraints import Constraints
 from gpuboost._trees.forest import Forest
 
@@ -91,7 +92,7 @@ class Given(NamedTuple):
     X: Any
     y: Any
     weight: Any
-    base_margin: Any
+    base_margin: Any = None
     query: np.ndarray | None = None
 
 
@@ -107,6 +108,11 @@ def for_each_set(eval_set: Any, **lists: Any) -> list[tuple[Any, ...]]:
         if len(column) != len(pairs):
             raise ValueError(f"{name} has {len(column)} entries and eval_set has {len(pairs)}.")
     return [(*pair, *rest) for pair, *rest in zip(pairs, *columns, strict=True)]
+
+
+def require_same_outputs(data: Dataset, train: Dataset, suffix: str) -> None:
+    if data.targets.shape[0] != train.targets.shape[0]:
+        raise ValueError(f"y{suffix} must have the {train.targets.shape[0]} columns of y.")
 
 
 def _is_set(estimator: Any, name: str) -> bool:
@@ -198,26 +204,32 @@ class BoostedTrees(BoostedModel):
 
     def _fit(self, train: Given, validation: list[Given], earlier: Any, verbose: Any) -> Self:
         with self._fitting(train.X) as (draft, kernels):
-            earlier = None if earlier is None else self._fitted_model(earlier)
-            data = draft._checked_training(kernels.backend, train, earlier)
-            task = Task(
-                kernels,
-                draft._training_objective(),
-                Constraints.read(
-                    self.monotone_constraints, self.interaction_constraints, draft._schema
-                ),
-                draft._seed,
-                data,
-                [
-                    draft._checked_validation(kernels.backend, *each, data)
-                    for each in enumerate(validation)
-                ],
-                None if earlier is None else earlier.forest_,
-            )
-            parameters = self.get_params(deep=False)
-            parameters["verbose"] = self.verbose if verbose is None else verbose
-            run_task(task, parameters, draft._take_result)
+            backend, earlier = kernels.backend, draft._take_over(earlier)
+            read = draft._training_set if earlier is None else draft._training_set_again
+            data = draft._for_boosting(read(backend, *train[:3]), train, earlier)
+            sets = [
+                draft._checked_validation(backend, *each, data) for each in enumerate(validation)
+            ]
+            draft._boost(kernels, data, sets, earlier, verbose)
         return self
+
+    def _boost(
+        self,
+        kernels: Kernels,
+        train: Dataset,
+        validation: list[Dataset],
+        earlier: BoostedModel | None,
+        verbose: Any,
+        edges: np.ndarray | None = None,
+    ) -> None:
+        constraints = Constraints.read(
+            self.monotone_constraints, self.interaction_constraints, self._schema
+        )
+        data = (train, validation, None if earlier is None else earlier.forest_, edges)
+        task = Task(kernels, self._training_objective(), constraints, self._seed, *data)
+        parameters = self.get_params(deep=False)
+        parameters["verbose"] = self.verbose if verbose is None else verbose
+        run_task(task, parameters, self._take_result)
 
     def _take_result(self, chosen: dict[str, Any], forest: Forest, monitor: Monitor) -> Self:
         self.forest_, self._chosen = forest, dict(chosen)
@@ -226,30 +238,24 @@ class BoostedTrees(BoostedModel):
         self._best = monitor.best if ends_at_best else None
         return copy.copy(self)
 
-    def _fitted_model(self, given: Any) -> BoostedModel:
-        kind: Any = next(
-            kind for kind in type(self).__mro__ if kind.__module__.startswith("gpuboost.")
-        )
-        if isinstance(given, str | os.PathLike):
-            return read_model(given, {kind.__name__: kind})
-        if not isinstance(given, kind):
-            raise ValueError(
-                f"xgb_model must be a fitted {kind.__name__} or a path, got {given!r}."
-            )
-        check_is_fitted(given)
-        return given
-
-    def _checked_training(
-        self, backend: Backend, given: Given, earlier: BoostedModel | None
-    ) -> Dataset:
-        """A continued fit keeps the columns, levels and classes of the first."""
+    def _take_over(self, earlier: Any) -> BoostedModel | None:
+        """Read ``xgb_model``, whose columns, levels and classes a continued fit keeps."""
         if earlier is None:
-            data = self._training_set(backend, *given[:3])
-        else:
-            self._adopt(earlier._schema)
-            if hasattr(earlier, "classes_"):
-                self.classes_ = earlier.classes_
-            data = self._training_set_again(backend, *given[:3])
+            return None
+        kind: Any = next(x for x in type(self).__mro__ if x.__module__.startswith("gpuboost."))
+        if isinstance(earlier, str | os.PathLike):
+            earlier = read_model(earlier, {kind.__name__: kind})
+        if not isinstance(earlier, kind):
+            raise ValueError(
+                f"xgb_model must be a fitted {kind.__name__} or a path, got {earlier!r}."
+            )
+        check_is_fitted(earlier)
+        self._adopt(earlier._schema)
+        if hasattr(earlier, "classes_"):
+            self.classes_ = earlier.classes_
+        return earlier
+
+    def _for_boosting(self, data: Dataset, given: Given, earlier: BoostedModel | None) -> Dataset:
         self._choose_objective()
         self._needs_base_margin = given.base_margin is not None
         if self._needs_base_margin and self.base_score is not None:
@@ -273,8 +279,7 @@ class BoostedTrees(BoostedModel):
     ) -> Dataset:
         suffix = f" of eval_set[{entry}]"
         data = self._for_objective(self._held_out(backend, *given[:3], suffix))
-        if data.targets.shape[0] != train.targets.shape[0]:
-            raise ValueError(f"y{suffix} must have the {train.targets.shape[0]} columns of y.")
+        require_same_outputs(data, train, suffix)
         if self._needs_base_margin and given.base_margin is None:
             raise ValueError(f"With a base_margin, base_margin_eval_set needs its entry {entry}.")
         return self._with_extras(data, given, suffix)

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuboost._data.dataset import Dataset
+from gpuboost._data.edges import find_edges
 from gpuboost._data.folds import hold_out
 from gpuboost._ensembles.booster import Binned, BoostingSettings
 from gpuboost._ensembles.boosting import Training, choose_rounds
-from gpuboost._ensembles.metrics import find_metrics
+from gpuboost._ensembles.metrics import Metric, find_metrics
 from gpuboost._ensembles.monitor import Monitor, Stopping
 from gpuboost._ensembles.objectives import Objective
 from gpuboost._kernels.contract import Kernels
@@ -42,11 +43,13 @@ _FARTHEST = 200
 _MOST_ROUNDS = 10_000
 
 
-def chosen_defaults(rows: int, features: int) -> dict[str, Any]:
+def chosen_defaults(train: Dataset) -> dict[str, Any]:
     """More rows take more boosting, so they get larger steps and deeper trees."""
-    size = rows.bit_length()
+    size, features = train.all_rows.bit_length(), train.X.shape[1]
+    # A round has a tree for each output.
+    haste = math.sqrt(max(train.targets.shape[0], 2) / 2)
     return {
-        "learning_rate": min(max(size - 13, 3), 12) / 100,
+        "learning_rate": min(round(min(max(size - 13, 3), 12) * haste), 20) / 100,
         "max_depth": min(max((size - 1) // 2, 4), 8),
         "reg_lambda": 3.0,
         # The penalty steadies light leaves, and a rare class needs them.
@@ -66,6 +69,7 @@ class Task(NamedTuple):
     train: Dataset
     validation: Sequence[Dataset]
     earlier: Forest | None
+    edges: np.ndarray | None  # if they are known
 
 
 def run_task(
@@ -77,7 +81,7 @@ def run_task(
     """
     stopping, fraction = _stopping(given), given["validation_fraction"]
     chooses = given["n_estimators"] is None and _can_choose(task, given, stopping)
-    defaults = XGBOOST_DEFAULTS | (chosen_defaults(*task.train.X.shape) if chooses else {})
+    defaults = XGBOOST_DEFAULTS | (chosen_defaults(task.train) if chooses else {})
     if given["sampling_method"] == "goss":
         defaults["subsample"] = 1.0
     chosen = {name: value for name, value in defaults.items() if given[name] is None}
@@ -88,17 +92,19 @@ def run_task(
         raise ValueError("validation_fraction needs early_stopping_rounds, or n_estimators=None.")
     fraction = float(fraction or _VALIDATION_FRACTION)
     held = _one_fold(task, fraction) if holds_out else None
-    train = Binned.of(task.kernels, task.train, int(given["max_bin"]), task.seed)
+    edges = task.edges
+    if edges is None:
+        edges = find_edges(task.kernels, task.train, int(given["max_bin"]), task.seed)
+    train = Binned.of(task.kernels, task.train, edges)
     if chooses:
-        rounds = min(math.ceil(_FARTHEST / settings.learning_rate), _MOST_ROUNDS)
+        chosen["n_estimators"] = min(math.ceil(_FARTHEST / settings.learning_rate), _MOST_ROUNDS)
         if stopping is None:
-            own = metrics if task.objective.function else find_metrics(None, task.objective)
-            folds = hold_out(task.train, fraction, task.seed, _SCORED_ROWS)
-            if folds:
-                rounds = choose_rounds(train, settings, folds, [*own.values()][-1], rounds)
-            # All the rows bear more rounds than those that were not held out.
-            rounds = round(rounds / (1 - fraction)) if folds else XGBOOST_DEFAULTS["n_estimators"]
-        chosen["n_estimators"] = rounds
+            *_, metric = (
+                metrics if task.objective.function else find_metrics(None, task.objective)
+            ).values()
+            chosen["n_estimators"] = _best_rounds(
+                train, settings, fraction, metric, chosen["n_estimators"]
+            )
     rounds = int(given["n_estimators"] or chosen["n_estimators"])
     training = Training(
         train, task.validation, held, settings, task.earlier, lambda *both: finish(chosen, *both)
@@ -111,6 +117,16 @@ def run_task(
     with closing(Monitor(metrics, sets, stopping, bar_rounds)) as monitor:
         training.run(rounds, monitor, given["callbacks"] or ())
     finish(chosen, training.forest(monitor.rounds_to_keep), monitor)
+
+
+def _best_rounds(
+    train: Binned, settings: BoostingSettings, fraction: float, metric: Metric, most: int
+) -> int:
+    folds = hold_out(train.data, fraction, settings.seed, _SCORED_ROWS)
+    if not folds:
+        return XGBOOST_DEFAULTS["n_estimators"]
+    # All the rows bear more rounds than those that were not held out.
+    return round(choose_rounds(train, settings, folds, metric, most) / (1 - fraction))
 
 
 def _stopping(given: Mapping[str, Any]) -> Stopping | None:
@@ -137,7 +153,7 @@ def _can_choose(task: Task, given: Mapping[str, Any], stopping: Stopping | None)
     query = task.train.query
     has_score = task.objective.function is None or given["eval_metric"] is not None
     has_queries = query is None or len(np.unique(query)) >= _LEAST_QUERIES
-    return has_score and has_queries and task.train.X.shape[0] >= _LEAST_ROWS
+    return has_score and has_queries and task.train.all_rows >= _LEAST_ROWS
 
 
 def _one_fold(task: Task, fraction: float) -> np.ndarray:

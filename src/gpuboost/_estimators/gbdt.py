@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gpuboost._backend import Array, backend_of
+import numpy as np
+
+from gpuboost._backend import Array, backend_of, to_host
 from gpuboost._data.class_weights import balancing, by_class, class_factors
 from gpuboost._data.dataset import Dataset, in_units_of_rows
 from gpuboost._data.targets import check_outputs, one_hot
@@ -79,7 +81,8 @@ class GBDTRegressor(Regressor, BoostedTrees):
         return check_outputs(y, name, rows)
 
     def _for_objective(self, data: Dataset) -> Dataset:
-        kinds, lowest = self._objective.kinds, float(backend_of(data.targets).xp.min(data.targets))
+        xp, kinds = backend_of(data.targets).xp, self._objective.kinds
+        lowest = float(xp.min(data.targets)) if data.targets.shape[1] else np.inf
         if ("positive" in kinds and lowest < 0) or ("gamma" in kinds and lowest == 0):
             wanted = "above 0" if "gamma" in kinds else "of at least 0"
             raise ValueError(
@@ -92,7 +95,8 @@ class GBDTRegressor(Regressor, BoostedTrees):
         if len(self._loss_parameters) > 1 and train.targets.shape[0] > 1:
             raise ValueError("quantile_alpha must be one level if y has several columns.")
         if "positive" in self._objective.kinds:
-            if not float(xp.min(xp.max(train.targets, axis=1))) > _LEAST_MEAN:
+            highest = train.peers.combine(to_host(xp.max(train.targets, axis=1)), np.maximum)
+            if not highest.min() > _LEAST_MEAN:
                 raise ValueError(
                     f"objective={self.objective!r} needs some y above {_LEAST_MEAN:g}."
                 )
@@ -197,9 +201,9 @@ class GBDTClassifier(Classifier, BoostedTrees):
             if isinstance(self.class_weight, Mapping):
                 factors = class_factors(self.class_weight, self.classes_)
             else:
-                factors = balancing(train.targets, train.weight, self.n_classes_)
+                factors = balancing(train.targets, train.weight, self.n_classes_, train.peers)
             train = train._replace(
-                weight=in_units_of_rows(by_class(factors, train.targets, train.weight))
+                weight=in_units_of_rows(by_class(factors, train.targets, train.weight), train.peers)
             )
         for name in ("scale_pos_weight", "negative_subsample"):
             if getattr(self, name) != 1 and self.n_classes_ != 2:

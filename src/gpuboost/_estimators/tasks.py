@@ -98,8 +98,9 @@ class Classifier(ClassifierMixin, Estimator):
         return class_numbers(labels, self.classes_, name)
 
     def _check_training(self, train: Dataset) -> None:
-        if train.kept is not None:
-            present = to_host(backend_of(train.targets).xp.unique_values(train.targets))
+        if train.kept is not None or train.shard is not None:
+            own = to_host(backend_of(train.targets).xp.unique_values(train.targets))
+            present = train.peers.combine(own, np.union1d)
             weightless = np.delete(self.classes_, present.astype(np.int64)).tolist()
             if weightless:
                 raise ValueError(f"sample_weight is zero for all rows of class {weightless[0]!r}.")

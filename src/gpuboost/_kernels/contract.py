@@ -87,7 +87,7 @@ class Kernels(ABC):
 
     @abstractmethod
     def round_gradients(self, work: Workspace, loss: Loss, targets: Targets) -> None:
-        """Sample rows, and set the gradients' ``pairs`` at full precision and their ``totals``."""
+        """Set the gradients' ``pairs`` at full precision and their ``totals``."""
 
     @abstractmethod
     def fill_root(self, work: Workspace) -> None:

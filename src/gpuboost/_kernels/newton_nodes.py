@@ -65,9 +65,11 @@ def job_count(growth: Growth, batch: Batch) -> int:
 def job_node(growth: Growth, batch: Batch, job: int) -> int:
     """Return the node whose rows the job sums."""
     node = first_node(growth, batch) + (job << batch.subtract)
-    if batch.subtract == 1 and row_count(growth, node + 1) < row_count(growth, node):
-        return node + 1
-    return node
+    if batch.subtract == 0:
+        return node
+    if batch.by_cover:
+        return node + int(growth.cover[node + 1] < growth.cover[node])
+    return node + int(row_count(growth, node + 1) < row_count(growth, node))
 
 
 def job_slot(growth: Growth, batch: Batch, job: int) -> int:

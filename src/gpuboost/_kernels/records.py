@@ -20,6 +20,15 @@ GRADIENT, HESSIAN, SAMPLED_ROWS = 0, 1, 2
 """Positions in a histogram bin and in the short arrays of `Gradients`."""
 
 
+STEP_ROWS = 256
+"""The CPU's traversal reads rows in multiples of this, so that vector loops have no remainder."""
+
+
+def padded_rows(rows: int) -> int:
+    """Return a stride that suits all kernels. An odd cache line spreads columns over the cache."""
+    return -(-rows // STEP_ROWS) * STEP_ROWS + 64
+
+
 def upload(backend: Backend, record: Any) -> Any:
     """Return a host record with its arrays on the backend."""
     return record._make(backend.asarray(x) if isinstance(x, np.ndarray) else x for x in record)
@@ -125,7 +134,6 @@ class Rules(NamedTuple):
     gamma: float
     min_child_weight: float
     mean_bits: int
-    kept_draws: int  # the share of rows to sample, times `DRAWS`
     keeps_all_rows: bool  # false if any step zeroes some pairs
     features: int
     tree_features: int
@@ -182,6 +190,7 @@ class Batch(NamedTuple):
     width: int  # the most nodes that it can hold
     subtract: int  # 0 or 1
     counts_rows: bool = False  # says that all pairs are 1, and the histograms are ``row_counts``
+    by_cover: bool = False  # build the lighter sibling, on which workers with other rows agree
 
 
 class Workspace(NamedTuple):

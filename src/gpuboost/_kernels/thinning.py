@@ -18,10 +18,18 @@ from gpuboost._kernels.records import SAMPLED_ROWS, Gradients
 
 PROBES = 256
 """How many rows estimate where the largest gradients begin. Any estimate leaves sums unbiased."""
+_CHANCE_BITS = 33
+_CHANCE_MASK = (1 << _CHANCE_BITS) - 1
 
 
 class Chances(NamedTuple):
-    kept_draws: Array  # int64 [row]: its chance to take part, times `DRAWS`
+    """A row's id sets its luck, and lies above its chance to take part times `DRAWS`."""
+
+    codes: Array  # int64 [row]
+
+    @classmethod
+    def of(cls, ids: Array, chances: Array) -> "Chances":
+        return cls((ids << _CHANCE_BITS) + to_wide_integer(chances * DRAWS))
 
 
 class OneSide(NamedTuple):
@@ -34,7 +42,8 @@ class OneSide(NamedTuple):
 
 
 def drop_by_chance(chances: Chances, gradients: Gradients, row: Value) -> None:
-    is_kept = row_is_sampled(gradients.key[0], row, chances.kept_draws[row])
+    code = chances.codes[row]
+    is_kept = row_is_sampled(gradients.key[0], code >> _CHANCE_BITS, code & _CHANCE_MASK)
     gradients.pairs[row] = where(is_kept, gradients.pairs[row], 0)
 
 

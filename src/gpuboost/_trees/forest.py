@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuboost._backend import Array, Backend, backend_of, is_sparse
-from gpuboost._data.binning import bin_matrix
+from gpuboost._data.binning import Prebinned, bin_matrix
 from gpuboost._data.edges import level_edges
 from gpuboost._data.features import row_chunks
 from gpuboost._data.limits import MAX_NODES, require_at_most
@@ -180,6 +180,9 @@ class Forest:
         return [getattr(self, field.name) for field in fields(self)[2:]]
 
     def chunks(self, kernels: Kernels, X: Array) -> Iterator[Array]:
+        if isinstance(X, Prebinned):
+            yield X
+            return
         # Only the features in use are binned, but all of them are moved.
         is_here = backend_of(X).name == kernels.backend.name
         width = max(run.edges.features for run in self.runs) if is_here else X.shape[1]

@@ -38,11 +38,15 @@ class Shape(NamedTuple):
 
 
 class Grower:
-    """Grows one tree after another in the same device memory."""
+    """Grows one tree after another in the same device memory.
 
-    def __init__(self, kernels: Kernels, columns: Columns, shape: Shape) -> None:
+    ``all_rows`` is given if other workers grow the same trees. Their exchanges cannot be replayed.
+    """
+
+    def __init__(self, kernels: Kernels, columns: Columns, shape: Shape, all_rows: int = 0) -> None:
         backend = kernels.backend
-        xp, rows, width = backend.xp, columns.rows, shape.width
+        xp, rows, width = backend.xp, all_rows or columns.rows, shape.width
+        self._rows, self._is_shared = rows, all_rows > 0
         self.kernels, self.columns = kernels, columns
         max_leaves = min(int(shape.max_leaves or 0), rows + 1)
         self._most_splits = max_leaves - 1 if max_leaves else rows
@@ -56,7 +60,7 @@ class Grower:
         self.growth = Growth(
             depth=backend.zeros(1, xp.int32),
             level_starts=backend.zeros(self.max_depth + 2, xp.int32),
-            row_order=backend.empty(2 * rows, xp.int32),
+            row_order=backend.empty(2 * columns.rows, xp.int32),
             start=backend.zeros(nodes, xp.int32),
             stop=backend.zeros(nodes, xp.int32),
             gain=backend.zeros(nodes, xp.float64),
@@ -77,8 +81,11 @@ class Grower:
             level = (plan, search.reads_leaves or depth + 1 < self.max_depth)
             if level not in self._levels:
                 steps = partial(self._add_level, search, *level)
-                self._levels[level] = self.kernels.repeatable(steps)
+                self._levels[level] = self.repeatable(steps)
             self._levels[level]()
+
+    def repeatable(self, steps: Callable[[], None]) -> Callable[[], None]:
+        return steps if self._is_shared else self.kernels.repeatable(steps)
 
     def _add_level(self, search: Search, plan: Hashable, needs_rows: bool) -> None:
         search.find_splits(plan)
@@ -91,7 +98,7 @@ class Grower:
 
     def most_leaves(self, depth: int) -> int:
         """Orphans count, and each level may split all but one of the leaves that are allowed."""
-        rows = self.columns.rows
+        rows = self._rows
         return min(1 << min(depth, rows.bit_length()), rows, 1 + depth * self._most_splits)
 
     def level(self, depth: int) -> range:

@@ -5,14 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from gpuboost._backend import Array
+import numpy as np
+
+from gpuboost._backend import Array, to_host
 from gpuboost._data.binning import blocks_of
+from gpuboost._data.shards import Shard
 from gpuboost._formulas.fixed_point import PEAK_BITS
 from gpuboost._formulas.losses import Loss
-from gpuboost._formulas.primitives import to_wide_integer
-from gpuboost._formulas.random import DRAWS
 from gpuboost._kernels import thinning
 from gpuboost._kernels.contract import Kernels
+from gpuboost._kernels.newton_nodes import first_cell, job_count, job_slot
 from gpuboost._kernels.records import (
     FEATURE_CELLS,
     Batch,
@@ -65,7 +67,6 @@ class NewtonSettings:
             gamma=float(self.gamma),
             min_child_weight=float(self.min_child_weight),
             mean_bits=PEAK_BITS if rows <= FULL_PRECISION_ROWS else _COARSE_MEAN_BITS,
-            kept_draws=DRAWS if has_chances else int(float(self.subsample) * DRAWS),
             keeps_all_rows=bool(self.subsample == 1) and not is_thinned,
             features=features,
             tree_features=tree_features,
@@ -83,7 +84,8 @@ class NewtonSettings:
 class NewtonSearch:
     """Keeps each leaf's histogram while they all fit, so that a sibling's is a difference.
 
-    With ``has_chances``, each `recipe` gives every row its own chance to take part in a tree.
+    With ``has_chances``, each `recipe` gives every row its own chance to take part in a tree. With
+    a ``shard``, sums are added across the workers, which then all find the same splits.
     """
 
     reads_leaves = False
@@ -94,11 +96,15 @@ class NewtonSearch:
         columns: Columns,
         settings: NewtonSettings,
         has_chances: bool = False,
+        shard: Shard | None = None,
     ) -> None:
-        self._kernels, self._settings = kernels, settings
+        self._kernels, self._settings, self._shard = kernels, settings, shard
         shape = Shape(settings.max_depth, settings.max_leaves, settings.grow_policy == "lossguide")
-        self.grower = grower = Grower(kernels, columns, shape)
-        rules = upload(kernels.backend, settings.rules(columns.rows, columns.features, has_chances))
+        all_rows = 0 if shard is None else shard.all_rows
+        self.grower = grower = Grower(kernels, columns, shape, all_rows)
+        rules = upload(
+            kernels.backend, settings.rules(all_rows or columns.rows, columns.features, has_chances)
+        )
         self._stores = kernels.stores_histograms(columns)
         self._counts = self._stores and rules.least_rows > 1
         feature_cells = FEATURE_CELLS * (1 + self._counts) if self._stores else 1
@@ -112,27 +118,35 @@ class NewtonSearch:
             self._counting = self.work._replace(gradients=counting)
 
     def recipe(
-        self, loss: Loss, targets: Targets, kept_draws: Array | None, finish: Callable[[], None]
+        self,
+        loss: Loss,
+        targets: Targets,
+        chances: thinning.Chances | None,
+        finish: Callable[[], None],
     ) -> Callable[[], None]:
         """Return a call that leaves a tree in the grower, and then runs the kernels of ``finish``.
 
         It is one replay, unless it must read the size of deep levels from the device.
         """
-        kernels = self._kernels
-        chances = None if kept_draws is None else thinning.Chances(kept_draws)
-        start = kernels.repeatable(partial(self._plant, loss, targets, chances))
-        finish = kernels.repeatable(finish)
+        grower = self.grower
+        start = grower.repeatable(partial(self._plant, loss, targets, chances))
+        finish = grower.repeatable(finish)
 
         def steps() -> None:
             start()
-            self.grower.grow(self)
+            grower.grow(self)
             finish()
 
-        return kernels.repeatable(steps) if self._surely_fits(self.grower.max_depth - 1) else steps
+        return grower.repeatable(steps) if self._surely_fits(grower.max_depth - 1) else steps
 
-    def to_draws(self, chances: Array) -> Array:
-        """Turn each row's chance, apart from ``subsample``, into the form that `recipe` takes."""
-        return to_wide_integer(chances * (float(self._settings.subsample) * DRAWS))
+    def chances(self, own: Array | None) -> thinning.Chances | None:
+        """Combine ``subsample`` with any chances that the rows have of their own."""
+        backend, rows = self._kernels.backend, self.work.columns.rows
+        if own is None and self._settings.subsample == 1:
+            return None
+        ids = backend.arange(rows) if self._shard is None else backend.asarray(self._shard.ids)
+        own = backend.zeros(1, backend.xp.float64) + 1.0 if own is None else own
+        return thinning.Chances.of(ids, own * float(self._settings.subsample))
 
     def set_tree(self, key: int, rate: float) -> None:
         """Choose the random key and the learning rate of the next tree."""
@@ -156,10 +170,13 @@ class NewtonSearch:
 
     def find_splits(self, plan: tuple[Batch, ...]) -> None:
         for batch in plan:
+            batch = batch._replace(by_cover=self._shard is not None)
             if self._stores:
                 self._kernels.build_histograms(self.work, batch)
             if self._counts:
                 self._kernels.build_histograms(self._counting, batch._replace(counts_rows=True))
+            if self._shard is not None:
+                self._share_histograms(batch)
             self._kernels.find_splits(self.work, batch)
 
     def value_children(self) -> None:
@@ -168,12 +185,32 @@ class NewtonSearch:
     def _plant(self, loss: Loss, targets: Targets, chances: thinning.Chances | None) -> None:
         kernels, gradients = self._kernels, self.work.gradients
         kernels.measure_gradients(self.work, loss, targets)
+        self._share(np.maximum, gradients.peaks)
         kernels.round_gradients(self.work, loss, targets)
+        self._share(np.add, gradients.totals)
         if chances is not None:
             kernels.for_all(thinning.drop_by_chance, chances, gradients, gradients.rows)
         if self._settings.sampling_method == "goss":
             self._sample_one_side(float(self._settings.top_rate), float(self._settings.other_rate))
         kernels.fill_root(self.work)
+        self._share(np.add, gradients.gradient[:1], gradients.hessian[:1])
+
+    def _share_histograms(self, batch: Batch) -> None:
+        growth, gradients, rules = self.work.growth, self.work.gradients, self.work.rules
+        growth = growth._replace(level_starts=to_host(growth.level_starts).tolist())
+        slots = (job_slot(growth, batch, job) for job in (0, job_count(growth, batch)))
+        first, stop = (first_cell(rules, slot, 0) for slot in slots)
+        tables = (gradients.histograms, gradients.row_counts)[: 1 + self._counts]
+        if first < stop:
+            self._share(np.add, *(table[first:stop] for table in tables))
+
+    def _share(self, operation: np.ufunc, *arrays: Array) -> None:
+        """Combine arrays with the other workers', in place."""
+        if self._shard is not None:
+            own = [to_host(array).copy() for array in arrays]
+            combined = self._shard.peers.combine(own, lambda *both: list(map(operation, *both)))
+            for array, result in zip(arrays, combined, strict=True):
+                array[...] = self._kernels.backend.asarray(result)
 
     def _sample_one_side(self, top_rate: float, other_rate: float) -> None:
         kernels, gradients, probes = self._kernels, self.work.gradients, thinning.PROBES

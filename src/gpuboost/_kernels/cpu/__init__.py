@@ -41,6 +41,7 @@ from gpuboost._kernels.records import (
     Targets,
     Trees,
     Workspace,
+    padded_rows,
 )
 
 # The least work, in cells read, that repays handing a task to another thread.
@@ -133,8 +134,7 @@ class CpuKernels(CompiledKernels[_Launch]):
         return out
 
     def bin_columns(self, X: Array, edges: Edges) -> Columns:
-        # The odd cache line keeps a tile's columns out of each other's cache sets.
-        stride = pieces(len(X), traversal.STEP_ROWS) * traversal.STEP_ROWS + CACHE_LINE
+        stride = padded_rows(len(X))
         bins = _aligned_bytes(edges.features * stride, np.empty)
         columns = Columns.dense(bins, edges, stride, len(X))
         # The kernel compares in one dtype, so convert whichever side is smaller.
@@ -188,7 +188,7 @@ class CpuKernels(CompiledKernels[_Launch]):
 
     def round_gradients(self, work: Workspace, loss: Loss, targets: Targets) -> None:
         kernel = gradients.round_gradients(loss.gradient, loss.hessian)
-        self._launch(kernel, 4 * work.columns.rows, targets, work.gradients, work.rules)
+        self._launch(kernel, 4 * work.columns.rows, targets, work.gradients)
 
     def fill_root(self, work: Workspace) -> None:
         cells = 4 * work.columns.rows

@@ -19,8 +19,7 @@ from gpuboost._formulas.fixed_point import (
     round_pair,
     scale_for,
 )
-from gpuboost._formulas.primitives import to_float, where
-from gpuboost._formulas.random import DRAWS, row_is_sampled
+from gpuboost._formulas.primitives import to_float
 from gpuboost._kernels.cpu.intrinsics import (
     advance,
     atomic_add,
@@ -117,9 +116,7 @@ def measure_gradients(gradient: Any, hessian: Any) -> Callable[..., None]:
 
 @cache
 def round_gradients(gradient: Any, hessian: Any) -> Callable[..., None]:
-    def round_gradients(
-        task: int, tasks: int, targets: Targets, gradients: Gradients, rules: Rules
-    ) -> None:
+    def round_gradients(task: int, tasks: int, targets: Targets, gradients: Gradients) -> None:
         begin, end = share(task, tasks, gradients.rows)
         gradient_scale = scale_for(gradients.peaks[GRADIENT], 0)
         hessian_scale = scale_for(gradients.peaks[HESSIAN], 0)
@@ -134,28 +131,21 @@ def round_gradients(gradient: Any, hessian: Any) -> Callable[..., None]:
                 gradient_scale,
                 hessian_scale,
             )
-        _sample_and_total(gradients, rules, begin, end)
+        _add_to_totals(gradients, begin, end)
 
     return round_gradients
 
 
-def _sample_and_total(gradients: Gradients, rules: Rules, begin: int, end: int) -> None:
-    key = gradients.key[0]
-    if rules.kept_draws < DRAWS:
-        for row in range(begin, end):
-            sampled = row_is_sampled(key, row, rules.kept_draws)
-            gradients.pairs[row] = where(sampled, gradients.pairs[row], 0)
+def _add_to_totals(gradients: Gradients, begin: int, end: int) -> None:
     gradient_total = 0
     hessian_total = 0
-    sampled_rows = 0
     for row in range(begin, end):
         pair = gradients.pairs[row]
         gradient_total += abs(gradient_of(pair))
         hessian_total += hessian_of(pair)
-        sampled_rows += pair != 0
     atomic_add(gradients.totals, GRADIENT, gradient_total)
     atomic_add(gradients.totals, HESSIAN, hessian_total)
-    atomic_add(gradients.totals, SAMPLED_ROWS, sampled_rows)
+    atomic_add(gradients.totals, SAMPLED_ROWS, end - begin)
 
 
 def fill_root(task: int, tasks: int, gradients: Gradients, rules: Rules, growth: Growth) -> None:

@@ -14,14 +14,12 @@ from gpuboost._kernels.cpu.intrinsics import advance, scratch
 from gpuboost._kernels.cpu.routing import bins_from, mark_set, next_entry
 from gpuboost._kernels.cpu.shares import share
 from gpuboost._kernels.nodes import is_split
-from gpuboost._kernels.records import Columns, Trees
+from gpuboost._kernels.records import STEP_ROWS, Columns, Trees
 from gpuboost._kernels.routing import find_leaf, step_down
 
 _TILE_ROWS = 4096
 # Large trees do not stay in the cache from one tile to the next, so they get fewer tiles.
 _DEEP_TILE_ROWS = 16384
-STEP_ROWS = 256
-"""Columns are padded to a multiple of this, so that vector loops have no remainder."""
 # The first 255 splits of a tree leave 256 nodes in which a row can be.
 _LABELS = 256
 _TOP_NODES = 2 * _LABELS - 1

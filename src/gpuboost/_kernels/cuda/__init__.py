@@ -82,7 +82,9 @@ class CudaKernels(CompiledKernels[Launch]):
     def _launch(self, kernel: Any, items: int, *arguments: Any) -> None:
         """Run a kernel that strides over ``items``, with a thread for each until the GPU fills."""
         resident = self._device.multiprocessors * _RESIDENT_THREADS
-        self._launch_grid(kernel, pieces(min(items, resident), _THREADS), _THREADS, 0, *arguments)
+        self._launch_grid(
+            kernel, pieces(min(max(items, 1), resident), _THREADS), _THREADS, 0, *arguments
+        )
 
     def _run(self, launch: Launch) -> None:
         self._device.run(launch)
@@ -133,7 +135,7 @@ class CudaKernels(CompiledKernels[Launch]):
     def round_gradients(self, work: Workspace, loss: Loss, targets: Targets) -> None:
         kernel = gradients.round_gradients(loss.gradient, loss.hessian)
         totals = _unsigned(work.gradients.totals)
-        self._launch(kernel, work.columns.rows, targets, work.gradients, work.rules, totals)
+        self._launch(kernel, work.columns.rows, targets, work.gradients, totals)
 
     def fill_root(self, work: Workspace) -> None:
         sums = (_unsigned(work.gradients.gradient), _unsigned(work.gradients.hessian))

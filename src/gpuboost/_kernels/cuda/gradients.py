@@ -16,7 +16,6 @@ from gpuboost._formulas.fixed_point import (
     round_pair,
     scale_for,
 )
-from gpuboost._formulas.random import DRAWS, row_is_sampled
 from gpuboost._kernels.cuda.collectives import (
     add_block_sum,
     block,
@@ -107,31 +106,27 @@ def measure_gradients(gradient: Any, hessian: Any) -> Callable[..., None]:
 
 @cache
 def round_gradients(gradient: Any, hessian: Any) -> Callable[..., None]:
-    def round_gradients(targets: Targets, gradients: Gradients, rules: Rules, sums: Array) -> None:
+    def round_gradients(targets: Targets, gradients: Gradients, sums: Array) -> None:
         """``sums`` is the unsigned view of the gradients' ``totals``."""
         gradient_scale = scale_for(gradients.peaks[GRADIENT], 0)
         hessian_scale = scale_for(gradients.peaks[HESSIAN], 0)
-        key = gradients.key[0]
         gradient_total = 0
         hessian_total = 0
-        sampled_rows = 0
         for row in range(grid_thread(), gradients.rows, grid_threads()):
-            pair = 0
-            if rules.kept_draws == DRAWS or row_is_sampled(key, row, rules.kept_draws):
-                pair = round_pair(
-                    gradient(targets.margin[row], float(targets.target[row]), targets.parameter),
-                    hessian(targets.margin[row], float(targets.target[row]), targets.parameter),
-                    row_weight(targets, row),
-                    gradient_scale,
-                    hessian_scale,
-                )
-                sampled_rows += 1
+            pair = round_pair(
+                gradient(targets.margin[row], float(targets.target[row]), targets.parameter),
+                hessian(targets.margin[row], float(targets.target[row]), targets.parameter),
+                row_weight(targets, row),
+                gradient_scale,
+                hessian_scale,
+            )
             gradients.pairs[row] = pair
             gradient_total += absolute(gradient_of(pair))
             hessian_total += hessian_of(pair)
         add_block_sum(sums, GRADIENT, gradient_total)
         add_block_sum(sums, HESSIAN, hessian_total)
-        add_block_sum(sums, SAMPLED_ROWS, sampled_rows)
+        if grid_thread() == 0:
+            gradients.totals[SAMPLED_ROWS] = gradients.rows
 
     return round_gradients
 

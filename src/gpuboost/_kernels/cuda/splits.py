@@ -45,7 +45,7 @@ from gpuboost._kernels.newton_nodes import (
     record_split,
     searched_slot,
 )
-from gpuboost._kernels.nodes import level_start, row_count
+from gpuboost._kernels.nodes import level_start
 from gpuboost._kernels.records import (
     FEATURE_CELLS,
     GRADIENT,
@@ -142,7 +142,12 @@ def _scan(
     best = 0.0
     gradient = 0
     hessian = 0
+    counts = gradients.row_counts + (cell + HESSIAN)
     rows = 0
+    all_rows = 0
+    if rules.least_rows > 1:
+        for bin in range(lane(), BINS, WARP):
+            all_rows += from_lane(warp_prefix(counts[2 * bin]), WARP - 1)
     for bin in range(lane(), BINS, WARP):
         place = 2 * (int(order[bin]) if is_category else bin)
         own = cells + place
@@ -151,12 +156,11 @@ def _scan(
         right = _gain(gradients, rules, node, feature, missing, 2 * bin, gradient, hessian)
         left = _gain(gradients, rules, node, feature, missing, 2 * bin + 1, gradient, hessian)
         if rules.least_rows > 1:
-            counts = gradients.row_counts + (cell + HESSIAN)
             rows = from_lane(rows, WARP - 1) + warp_prefix(counts[place])
-            if not has_enough_rows(rows, row_count(growth, node), rules.least_rows):
+            if not has_enough_rows(rows, all_rows, rules.least_rows):
                 right = 0.0
             with_missing = rows + counts[2 * MISSING_BIN]
-            if not has_enough_rows(with_missing, row_count(growth, node), rules.least_rows):
+            if not has_enough_rows(with_missing, all_rows, rules.least_rows):
                 left = 0.0
         best = maximum(best, maximum(right, left))
         if cutoff > 0.0:

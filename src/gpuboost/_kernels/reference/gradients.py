@@ -14,7 +14,6 @@ from gpuboost._formulas.fixed_point import (
 )
 from gpuboost._formulas.losses import Loss
 from gpuboost._formulas.primitives import to_float, to_integer
-from gpuboost._formulas.random import row_is_sampled
 from gpuboost._kernels.newton_nodes import dropped_bits, reset_tree, store_scales
 from gpuboost._kernels.records import GRADIENT, HESSIAN, SAMPLED_ROWS, Targets, Workspace
 
@@ -47,16 +46,14 @@ def measure_gradients(work: Workspace, loss: Loss, targets: Targets) -> None:
 
 def round_gradients(work: Workspace, loss: Loss, targets: Targets) -> None:
     gradients = work.gradients
-    backend = backend_of(gradients.pairs)
-    xp = backend.xp
+    xp = backend_of(gradients.pairs).xp
     scales = scale_for(to_integer(gradients.peaks), 0)
-    pairs = round_pair(*_derivatives(loss, targets), scales[GRADIENT], scales[HESSIAN])
-    rows = backend.arange(gradients.rows)
-    sampled = row_is_sampled(int(gradients.key[0]), rows, work.rules.kept_draws)
-    gradients.pairs[...] = xp.where(sampled, pairs, 0)
+    gradients.pairs[...] = round_pair(
+        *_derivatives(loss, targets), scales[GRADIENT], scales[HESSIAN]
+    )
     gradients.totals[GRADIENT] = xp.sum(xp.abs(gradient_of(gradients.pairs)))
     gradients.totals[HESSIAN] = xp.sum(hessian_of(gradients.pairs))
-    gradients.totals[SAMPLED_ROWS] = xp.count_nonzero(sampled)
+    gradients.totals[SAMPLED_ROWS] = gradients.rows
 
 
 def fill_root(work: Workspace) -> None:

@@ -14,7 +14,7 @@ from gpuboost._formulas.splits import (
     split_gain,
 )
 from gpuboost._kernels import newton_nodes as nodes
-from gpuboost._kernels.nodes import is_split, row_count
+from gpuboost._kernels.nodes import is_split
 from gpuboost._kernels.records import GRADIENT, HESSIAN, Batch, Workspace
 from gpuboost._kernels.reference.categories import order_of, record_set
 from gpuboost._kernels.reference.histograms import histogram_at
@@ -84,7 +84,7 @@ def _gains(work: Workspace, depth: int, node: int, below: Array, missing: Array)
         bounded = nodes.gain_within_bounds(gradients, rules, node, directions, *sums)
         gains = xp.where(gains > 0.0, bounded, 0.0)
     if rules.least_rows > 1:
-        rows = int(row_count(work.growth, node))
+        rows = int(below[0, -1, -1])
         gains = xp.where(has_enough_rows(left[..., -1], rows, rules.least_rows), gains, 0.0)
     present = to_float(work.gradients.hessian[node] - missing[:, HESSIAN])[:, None]
     allowed = is_threshold(backend.arange(BINS) == LAST_BIN, to_float(below[..., HESSIAN]), present)
