@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -331,3 +332,26 @@ def test_the_self_check_notices_a_wrong_kernel(capsys, monkeypatch):
     monkeypatch.setattr(CpuKernels, "partition", lambda *_: None)
     assert main() == 1
     assert "DIFFER" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (gb.GBDTClassifier(), np.array(["no", "yes"])[Y]),
+        (gb.GBDTClassifier(), target_for(X, 3) * 2),
+        (gb.GBDTRegressor(), Y),
+        (gb.GBDTRegressor(objective="count:poisson"), np.column_stack([Y, 1 - Y])),
+        (gb.GBDTRegressor(objective="reg:quantileerror", quantile_alpha=[0.6, 0.5]), target_for(X)),
+    ],
+)
+def test_one_row_gets_the_bits_of_a_batch_from_many_threads(model, y):
+    model = model.set_params(n_estimators=20).fit(X, y)
+    for name in {"predict", "predict_proba", "decision_function"} & set(dir(model)):
+        method = getattr(model, name)
+        with ThreadPoolExecutor(4) as pool:
+            singly = list(pool.map(method, np.split(X, len(X))))
+        assert_same_bits(np.concatenate(singly), np.ascontiguousarray(method(X)))
+    with pytest.raises(ValueError, match="expecting 8 features"):
+        model.predict(X[:1, :7])
+    assert_same_bits(pickle.loads(pickle.dumps(model)).predict(X[:1]), model.predict(X[:1]))
+    assert_same_bits(model.fit(X[::-1], y).predict(X[:1]), model.predict(X[:2])[:1])

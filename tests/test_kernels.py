@@ -1,9 +1,13 @@
 """Each kernel against a naive oracle, and step by step against the reference, on every platform."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import scipy.special
+from sklearn.base import clone
 
+import gpuboost as gb
 from gpuboost._backend import HOST, to_host
 from gpuboost._data.binning import bin_matrix
 from gpuboost._formulas import elementary
@@ -11,12 +15,12 @@ from gpuboost._formulas.fixed_point import pack
 from gpuboost._formulas.losses import LOGISTIC
 from gpuboost._formulas.splits import BINS, MISSING_BIN
 from gpuboost._kernels import thinning
-from gpuboost._kernels.cpu import CpuKernels
+from gpuboost._kernels.cpu import CpuKernels, bundles
 from gpuboost._kernels.records import FEATURE_CELLS, Batch, Edges, Targets, Trees, upload
 from gpuboost._kernels.reference import ReferenceKernels
 from gpuboost._trees.newton import NewtonSearch, NewtonSettings
 from tests.datasets import messy_features, target_for
-from tests.platforms import assert_same_bits
+from tests.platforms import assert_same_bits, assert_same_model, reference, threads
 
 REFERENCE = ReferenceKernels(HOST)
 SETTINGS = NewtonSettings(4, 0.1, 1.0, 0.05, 2.0, 0.8, 0.9, 0.9, 0.9)
@@ -236,3 +240,21 @@ def test_quantiles_and_sums_by_group(kernels, level):
     np.testing.assert_array_equal(
         kernels.group_sums(*arrays[1:], 40), np.bincount(groups, masses, 40)
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_bundled_features_give_the_same_model(seed):
+    """One-hot groups, flags and counts, with missing values and a few continuous columns."""
+    random, rows = np.random.default_rng(seed), [300, 20_000][seed % 2]
+    parts = [np.eye(levels)[random.integers(levels, size=rows)] for levels in (3, 40, 7)]
+    parts += [random.poisson(mean, (rows, 5)).clip(max=14) for mean in (0.05, 3)]
+    X = np.hstack([*parts, messy_features(rows, 3), np.zeros((rows, 1))])
+    X[:, 50:55][random.random((rows, 5)) < 0.1] = np.nan
+    X = X[:, random.permutation(X.shape[1])] if seed > 1 else X
+    y = np.nan_to_num(X).clip(-3, 3) @ random.normal(size=X.shape[1])
+    model = gb.GBDTRegressor(n_estimators=2, max_depth=4, min_child_samples=1 + seed // 4 * 9)
+    with reference():
+        expected = clone(model).fit(X, y)
+    with threads(1 + seed), patch.object(bundles, "lanes_of", wraps=bundles.lanes_of) as spy:
+        assert_same_model(model.fit(X, y), expected)
+    assert spy.call_count == 1

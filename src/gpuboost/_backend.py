@@ -51,6 +51,10 @@ def get_config() -> dict[str, str]:
     return settings
 
 
+def has_settings() -> bool:
+    return bool(_process_settings or _context_settings.get())
+
+
 def set_config(*, backend: str | None = None, kernels: str | None = None) -> None:
     """Change settings for the whole process. ``None`` leaves a setting as it is.
 

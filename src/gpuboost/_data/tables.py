@@ -1,6 +1,7 @@
 """One view of everything that users pass as ``X``: a shape, names, and columns on request."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Protocol
 
 import narwhals.stable.v2 as nw
@@ -94,6 +95,12 @@ class FrameTable:
         self.shape: tuple[int, ...] = (len(frame), len(self._labels))
         self.names: tuple[Level, ...] | None = tuple(map(as_level, self._labels))
 
+    @cached_property
+    def _pandas_dtypes(self) -> dict[Any, Any]:
+        if not self._frame.implementation.is_pandas():
+            return {}
+        return dict(zip(self._frame.columns, self._frame.to_native().dtypes.tolist(), strict=True))
+
     def select(self, names: Sequence[Level]) -> "FrameTable":
         """Return these columns, in this order."""
         places = {name: place for place, name in enumerate(self.names or ())}
@@ -106,14 +113,21 @@ class FrameTable:
 
     def mixed_columns(self) -> Sequence[int]:
         """pandas often holds plain floats as one block, which then needs no copy."""
-        if self._is_whole and self._frame.implementation.is_pandas():
-            dtypes = set(self._frame.to_native().dtypes.tolist())
-            if dtypes <= {np.dtype(np.float32), np.dtype(np.float64)}:
+        if self._is_whole and self._pandas_dtypes:
+            dtypes = self._pandas_dtypes.values()
+            if all(isinstance(x, np.dtype) and x.char in "fd" for x in dtypes):
                 return ()
         return range(self.shape[1])
 
     def read(self, column: int, as_category: bool, training: bool) -> Values:
         request = Request(subject(self, column), as_category, training)
+        if self._pandas_dtypes:
+            dtype = self._pandas_dtypes[self._labels[column]]
+            if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+                # narwhals would take longer than a small prediction.
+                return read_values(
+                    self._frame.to_native()[self._labels[column]].to_numpy(), request
+                )
         return read_series(self._frame.get_column(self._labels[column]), request)
 
     def matrix(self, converted: Mapping[int, np.ndarray], training: bool) -> Array:

@@ -115,7 +115,7 @@ def _losses(kernels: Kernels, decided: Array, train: Dataset, settings: AdaBoost
 
 
 def _log(value: float) -> float:
-    return float(log(np.float64(value)))
+    return log(float(value))
 
 
 def _say(wrong: float, right: float, settings: AdaBoostSettings) -> float | None:

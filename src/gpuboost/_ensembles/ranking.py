@@ -1,5 +1,6 @@
 """Rank rows within their queries, for LambdaMART's derivatives and for NDCG and MAP."""
 
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -55,16 +56,24 @@ class Ranking:
         }
         order, sums = (backend.zeros(size * len(row), backend.xp.int64) for size in (1, 3))
         self._ranked = lambdas.Ranked(**floats | {"order": order, "sums": sums})
+        records = (self._queries, self._ranked, len(row), self._typical // 2 + 1)
+        self._count_ranks = kernels.repeatable(
+            partial(kernels.for_each, lambdas.rank_slot, *records)
+        )
+        self._pull = kernels.repeatable(self._sum_lambdas)
 
     def derivatives(self, margins: Array, round_index: int) -> tuple[Array, Array]:
         """Return [1, row] of each. The next call overwrites them."""
+        self._rank(margins)
+        self._pull()
+        return self._ranked.gradient[None, :], self._ranked.hessian[None, :]
+
+    def _sum_lambdas(self) -> None:
         kernels, both = self._kernels, (self._queries, self._ranked)
         rows, queries = len(self._query), len(self._weight)
-        self._rank(margins)
         kernels.for_each(lambdas.line_up, *both, queries, 4 * rows // queries)
         kernels.for_each(lambdas.sum_pairs, *both, rows, 4 * self._queries.top)
         kernels.for_each(lambdas.hand_to_rows, *both, queries, 4 * rows // queries)
-        return self._ranked.gradient[None, :], self._ranked.hessian[None, :]
 
     def score(self, margins: Array, metric: str, top: int | None) -> float:
         """Average NDCG or MAP over the queries. One with no relevant row scores 1."""
@@ -84,8 +93,7 @@ class Ranking:
         xp, queries, ranked = self._kernels.backend.xp, self._queries, self._ranked
         ranked.given[...] = xp.take(margins[0, :], queries.row)
         if self._longest <= _LONGEST_COUNTED:
-            cost = self._typical // 8 + 1
-            self._kernels.for_each(lambdas.rank_slot, queries, ranked, len(self._query), cost)
+            self._count_ranks()
             return
         order = xp.argsort(0.0 - ranked.given, stable=True)
         ranked.order[...] = xp.take(order, xp.argsort(xp.take(queries.query, order), stable=True))

@@ -234,7 +234,9 @@ class Estimator(BaseEstimator):
         return self._schema.encode(open_table(X, "X"), type(self).__name__)
 
     def _serving_backend(self, X: Any) -> Backend:
-        check_is_fitted(self)
+        if "n_features_in_" not in self.__dict__:
+            # It takes as long as a small prediction.
+            check_is_fitted(self)
         check_parameters({"backend": self.backend, "n_jobs": self.n_jobs})
         try:
             return choose_backend(self.backend, X)

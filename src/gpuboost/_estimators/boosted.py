@@ -9,11 +9,12 @@ from typing import Any, Self, cast
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost._backend import Array, backend_of
+from gpuboost._backend import Array, backend_of, get_config, has_settings
 from gpuboost._data.limits import MAX_CLASSES
 from gpuboost._data.targets import check_outputs
 from gpuboost._ensembles.objectives import OBJECTIVES, Objective
 from gpuboost._estimators.explained import Explained
+from gpuboost._estimators.one_row import RowServer, is_plain_row
 from gpuboost._io.blueprint import Blueprint
 from gpuboost._io.parts import require
 from gpuboost._io.to_xgboost import to_xgboost
@@ -91,6 +92,31 @@ class BoostedModel(Explained):
         if self._best is None:
             raise AttributeError("best_iteration and best_score need early_stopping_rounds.")
         return self._best
+
+    def _one_row(self, X: Any, iteration_range: Any, base_margin: Any, responds: bool) -> Any:
+        """Return margins or responses [1, output] by the quick way, or None if it does not apply.
+
+        The CPU serves a host row whatever ``backend`` says, since the bits are the same.
+        """
+        forest = self.__dict__.get("forest_")
+        if forest is None or iteration_range is not None or base_margin is not None:
+            return None
+        schema = self._schema
+        is_plain = not (schema.columns or self._needs_base_margin or len(self._loss_parameters) > 1)
+        if not (is_plain and is_plain_row(X, schema.width)) or (
+            has_settings() and get_config()["kernels"] != "auto"
+        ):
+            return None
+        # A forest pickles only its fields.
+        idle = forest.__dict__.setdefault("idle_servers", [])
+        try:
+            server = idle.pop()
+        except IndexError:
+            server = RowServer(forest, schema.width, self._objective.loss, self._class_count == 2)
+        server.serve(X)
+        result = np.concatenate(server.responses, 1) if responds else server.margins.copy()
+        idle.append(server)
+        return result
 
     def _outputs(self, kernels: Kernels, X: Array) -> Array:
         return self.forest_.margins(kernels, X, self._checked_base_margin(X.shape[0]))

@@ -58,6 +58,8 @@ class GBDTRegressor(Regressor, BoostedTrees):
 
         ``iteration_range=(first, stop)`` takes the intercept and only those rounds.
         """
+        if (row := self._one_row(X, iteration_range, base_margin, True)) is not None:
+            return row[0] if row.size == 1 else row
         return self._for_call(iteration_range, base_margin)._from_outputs(X, self._predictions)
 
     def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:
@@ -150,18 +152,24 @@ class GBDTClassifier(Classifier, BoostedTrees):
 
         ``iteration_range=(first, stop)`` takes the intercept and only those rounds.
         """
+        if (row := self._one_row(X, iteration_range, base_margin, False)) is not None:
+            return self.classes_.take([row.item() > 0.0] if row.size == 1 else row.argmax(1))
         return Classifier.predict(self._for_call(iteration_range, base_margin), X)
 
     def predict_proba(
         self, X: Any, *, iteration_range: Any = None, base_margin: Any = None
     ) -> Array:
         """Return float64 probabilities of shape (n_samples, n_classes)."""
+        if (row := self._one_row(X, iteration_range, base_margin, True)) is not None:
+            return row
         return Classifier.predict_proba(self._for_call(iteration_range, base_margin), X)
 
     def decision_function(
         self, X: Any, *, iteration_range: Any = None, base_margin: Any = None
     ) -> Array:
         """Return the log odds of the second of two classes, or else a margin for each class."""
+        if (row := self._one_row(X, iteration_range, base_margin, False)) is not None:
+            return row[0] if row.size == 1 else row
         return self._for_call(iteration_range, base_margin)._from_outputs(X, _decisions)
 
     def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:

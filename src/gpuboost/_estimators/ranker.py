@@ -106,6 +106,8 @@ class GBDTRanker(BoostedTrees):
 
     def predict(self, X: Any, *, iteration_range: Any = None, base_margin: Any = None) -> Array:
         """Return float64 scores, which are higher for the more relevant rows of a query."""
+        if (row := self._one_row(X, iteration_range, base_margin, False)) is not None:
+            return row[0]
         model = self._for_call(iteration_range, base_margin)
         return model._from_outputs(X, lambda _, margins: margins[0, :])
 

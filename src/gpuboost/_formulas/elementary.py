@@ -81,6 +81,10 @@ def sigmoid(x: Value) -> Value:
     return 1.0 / (1.0 + exp(-x))
 
 
+def sigmoid_of_opposite(x: Value) -> Value:
+    return sigmoid(-x)
+
+
 def softplus(x: Value) -> Value:
     """Return ln(1 + e**x) without overflow."""
     return maximum(x, 0.0) + log(1.0 + exp(-absolute(x)))

@@ -19,6 +19,8 @@ _POWERS_OF_TWO = np.ldexp(1.0, np.arange(LOWEST_EXPONENT, HIGHEST_EXPONENT + 1))
 
 def where(condition: Value, if_true: Value, if_false: Value) -> Value:
     """Select between two values of one type."""
+    if type(condition) is bool:
+        return if_true if condition else if_false
     backend = backend_of(condition)
     if isinstance(if_true, float):
         # The Array API takes at most one of the two as a Python scalar.
@@ -49,6 +51,8 @@ def square_root(value: Value) -> Value:
 
 def power_of_two(exponent: Value) -> Value:
     """Return 2**exponent for a whole float64 between the lowest and the highest exponent."""
+    if type(exponent) is float:
+        return _POWERS_OF_TWO.item(int(exponent) - LOWEST_EXPONENT)
     backend = backend_of(exponent)
     index = to_integer(exponent) - LOWEST_EXPONENT
     powers = backend.xp.take(backend.asarray(_POWERS_OF_TWO), backend.xp.reshape(index, (-1,)))

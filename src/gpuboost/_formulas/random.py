@@ -77,13 +77,15 @@ def feature_is_sampled(
     tree_key: Value, depth: Value, node: Value, feature: Value, rules: Value
 ) -> Value:
     """Sample the tree's features from all, the level's from those, and the node's from those."""
-    in_tree = shuffle(draw(tree_key, FOR_TREE_FEATURES), feature, rules.features)
-    level_key = draw(draw(tree_key, FOR_LEVEL_FEATURES), depth)
-    in_level = shuffle(level_key, in_tree, rules.tree_features)
-    node_key = draw(draw(tree_key, FOR_NODE_FEATURES), node)
-    in_node = shuffle(node_key, in_level, rules.level_features)
-    return (
-        (in_tree < rules.tree_features)
-        & (in_level < rules.level_features)
-        & (in_node < rules.node_features)
-    )
+    place = feature
+    is_sampled = feature >= 0
+    if rules.tree_features < rules.features:
+        place = shuffle(draw(tree_key, FOR_TREE_FEATURES), place, rules.features)
+        is_sampled = place < rules.tree_features
+    if rules.level_features < rules.tree_features:
+        place = shuffle(draw(draw(tree_key, FOR_LEVEL_FEATURES), depth), place, rules.tree_features)
+        is_sampled = is_sampled & (place < rules.level_features)
+    if rules.node_features < rules.level_features:
+        place = shuffle(draw(draw(tree_key, FOR_NODE_FEATURES), node), place, rules.level_features)
+        is_sampled = is_sampled & (place < rules.node_features)
+    return is_sampled

@@ -53,13 +53,19 @@ def bind(function: Any, compile_callee: Callable[[Any], Any]) -> FunctionType:
 
 
 def pack(
-    value: Any, address: Callable[[Array], int], strided: bool = False
+    value: Any, address: Callable[[Array], int], known: dict[int, Any], strided: bool = False
 ) -> tuple[Signature, bytes]:
-    """Lay an argument out as a C struct of 8-byte fields: pointers, int64 and float64."""
+    """Lay an argument out as a C struct of 8-byte fields: pointers, int64 and float64.
+
+    ``known`` remembers the records that have been packed, and keeps them alive.
+    """
     if isinstance(value, tuple):
-        strided = isinstance(value, Matrix)
-        signatures, parts = zip(*[pack(item, address, strided) for item in value], strict=True)
-        return (type(value), *signatures), b"".join(parts)
+        if id(value) not in known:
+            strided = isinstance(value, Matrix)
+            items = [pack(item, address, known, strided) for item in value]
+            signatures, parts = zip(*items, strict=True)
+            known[id(value)] = ((type(value), *signatures), b"".join(parts)), value
+        return known[id(value)][0]
     if isinstance(value, int):
         return int, struct.pack("q", value)
     if isinstance(value, float):
@@ -85,6 +91,14 @@ class CompiledKernels(Kernels, Generic[Launch]):
     @abstractmethod
     def _replayer(self, launches: list[Launch]) -> Callable[[], None]: ...
 
+    @cached_property
+    def _recorded_arguments(self) -> dict[int, Any]:
+        return {}
+
+    def _pack(self, value: Any, address: Callable[[Array], int]) -> tuple[Signature, bytes]:
+        """Recorded launches mostly take the same records."""
+        return pack(value, address, {} if self._recording is None else self._recorded_arguments)
+
     def _submit(self, launch: Launch) -> None:
         if self._recording is None:
             self._run(launch)
@@ -98,6 +112,8 @@ class CompiledKernels(Kernels, Generic[Launch]):
             steps()
         finally:
             self._recording = outer
+            if outer is None:
+                self._recorded_arguments.clear()
         replayer = cache(partial(self._replayer, launches))
 
         def replay() -> None:

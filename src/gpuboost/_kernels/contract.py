@@ -147,6 +147,10 @@ class Kernels(ABC):
         """How many items of `for_each` run at once."""
         return 1
 
+    def arrange(self, columns: Columns, slots: int) -> Any:
+        """Return the ``blocks`` of a `Workspace`, in any form that `build_histograms` takes."""
+        return columns.bins if columns.is_sparse else self.interleave(columns)
+
     def stores_histograms(self, columns: Columns) -> bool:
         """If not, `find_splits` sums as it goes, takes no subtraction, and needs no other step."""
         return True

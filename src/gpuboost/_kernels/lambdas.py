@@ -7,7 +7,7 @@ highest margin down in `Ranked`.
 from typing import NamedTuple
 
 from gpuboost._backend import Array
-from gpuboost._formulas.elementary import LOG2_E, absolute, log, sigmoid
+from gpuboost._formulas.elementary import LOG2_E, absolute, exp, log
 from gpuboost._formulas.primitives import to_float, to_wide_integer, where
 
 # As in xgboost and LightGBM, a pair counts less the further apart its margins are.
@@ -30,6 +30,7 @@ class Ranked(NamedTuple):
     given: Array  # float64 [slot of `Queries`]: the margins
     order: Array  # int64 [slot]: its slot in `Queries`
     margin: Array  # float64 [slot]
+    odds: Array  # its exponential, over that of the top row
     gain: Array
     rising: Array  # float64 [slot]: the worth of its place to a better row that moves up
     falling: Array  # and to one that moves down
@@ -55,6 +56,7 @@ def line_up(queries: Queries, ranked: Ranked, query: int) -> None:
     reciprocals = 0.0
     for slot in range(first, queries.starts[query + 1]):
         ranked.margin[slot] = ranked.given[ranked.order[slot]]
+        ranked.odds[slot] = exp(ranked.margin[slot] - ranked.margin[first])
         ranked.gain[slot] = queries.gain[ranked.order[slot]]
         ranked.rising[slot] = queries.discount[slot - first]
         ranked.falling[slot] = queries.discount[slot - first]
@@ -84,11 +86,15 @@ def sum_pairs(queries: Queries, ranked: Ranked, slot: int) -> None:
         falling = ranked.falling[slot] - ranked.falling[other]
         weight = absolute(lead * where((lead > 0.0) == (slot > other), rising, falling))
         weight = where(queries.weighs_pairs, weight, to_float(lead != 0.0))
-        gap = ranked.margin[slot] - ranked.margin[other]
-        wrong = sigmoid(-sign * gap)
-        pull = queries.scale * wrong * weight / where(is_flat, 1.0, absolute(gap) + _NEAR_MARGINS)
+        gap = where(
+            is_flat, 1.0, absolute(ranked.margin[slot] - ranked.margin[other]) + _NEAR_MARGINS
+        )
+        # One division serves for the gap, and for the chance that the pair is the wrong way round.
+        share = 1.0 / ((ranked.odds[slot] + ranked.odds[other]) * gap)
+        wrong_by_gap = where(lead > 0.0, ranked.odds[other], ranked.odds[slot]) * share
+        pull = queries.scale * weight * wrong_by_gap
         gradient -= to_wide_integer(sign * pull)
-        hessian += to_wide_integer(2.0 * (1.0 - wrong) * pull)
+        hessian += to_wide_integer(2.0 * absolute(1.0 - wrong_by_gap * gap) * pull)
         magnitude += to_wide_integer(pull)
     ranked.sums[3 * slot] = gradient
     ranked.sums[3 * slot + 1] = hessian

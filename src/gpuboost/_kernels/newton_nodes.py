@@ -126,13 +126,15 @@ def gain_within_bounds(
     )
 
 
-def is_searched(gradients: Gradients, rules: Rules, depth: int, node: int, feature: int) -> bool:
+def is_allowed(gradients: Gradients, rules: Rules, node: int, feature: int) -> bool:
     if to_float(gradients.hessian[node]) < 2.0 * least_hessian(gradients, rules):
         return False
-    if not may_interact(gradients, rules, node, feature):
+    return may_interact(gradients, rules, node, feature)
+
+
+def is_searched(gradients: Gradients, rules: Rules, depth: int, node: int, feature: int) -> bool:
+    if not is_allowed(gradients, rules, node, feature):
         return False
-    if rules.node_features == rules.features:
-        return True
     return feature_is_sampled(gradients.key[0], depth, node, feature, rules)
 
 

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from gpuboost._backend import Array, to_host
-from gpuboost._data.binning import blocks_of
 from gpuboost._data.shards import Shard
 from gpuboost._formulas.fixed_point import PEAK_BITS
 from gpuboost._formulas.losses import Loss
@@ -29,9 +28,11 @@ from gpuboost._trees.constraints import NO_CONSTRAINTS, Constraints
 from gpuboost._trees.grower import Grower, Shape
 
 # Up to this many rows, gradients keep full precision. Beyond, they are coarsened to sum faster.
-FULL_PRECISION_ROWS = 1 << 14
+FULL_PRECISION_ROWS = 1 << 11
 _COARSE_MEAN_BITS = 19
 _CELL_BYTES = 8
+# A node that stores no histograms still has scratch in each thread.
+_UNSTORED_CELLS = 32 * FEATURE_CELLS
 
 
 @dataclass(frozen=True)
@@ -107,10 +108,11 @@ class NewtonSearch:
         )
         self._stores = kernels.stores_histograms(columns)
         self._counts = self._stores and rules.least_rows > 1
-        feature_cells = FEATURE_CELLS * (1 + self._counts) if self._stores else 1
-        slot_bytes = columns.features * feature_cells * _CELL_BYTES
-        self._slots = max(kernels.histogram_bytes // slot_bytes, 1)
-        gradients, blocks = self._allocate(rules), blocks_of(kernels, columns)
+        cells = columns.features * FEATURE_CELLS * (1 + self._counts)
+        slot_cells = cells if self._stores else columns.features + _UNSTORED_CELLS
+        self._slots = max(kernels.histogram_bytes // (slot_cells * _CELL_BYTES), 1)
+        slots = min(self._slots, grower.most_leaves(grower.max_depth - 1))
+        gradients, blocks = self._allocate(rules, slots), kernels.arrange(columns, slots)
         self.work = Workspace(columns, blocks, rules, gradients, grower.tree, grower.growth)
         if self._counts:
             ones = kernels.backend.xp.ones_like(gradients.pairs)
@@ -224,10 +226,9 @@ class NewtonSearch:
     def _surely_fits(self, depth: int) -> bool:
         return depth < self._slots.bit_length()
 
-    def _allocate(self, rules: Rules) -> Gradients:
+    def _allocate(self, rules: Rules, slots: int) -> Gradients:
         backend, grower = self._kernels.backend, self.grower
         xp, columns, nodes = backend.xp, grower.columns, grower.nodes
-        slots = min(self._slots, grower.most_leaves(grower.max_depth - 1))
         cells = slots * columns.features * FEATURE_CELLS
         sums = ("gradient", "hessian", "left_gradient", "left_hessian")
         return Gradients(

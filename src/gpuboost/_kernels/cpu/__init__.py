@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,11 @@ from gpuboost._backend import HOST, Array
 from gpuboost._formulas.impurity import Criterion
 from gpuboost._formulas.losses import Loss
 from gpuboost._formulas.splits import BINS
-from gpuboost._kernels.compiled import CompiledKernels, Matrix, pack, pieces
+from gpuboost._kernels.compiled import CompiledKernels, Matrix, pieces
 from gpuboost._kernels.contract import Item, Result, Step
 from gpuboost._kernels.cpu import (
     binning,
+    bundles,
     gradients,
     groups,
     histograms,
@@ -48,6 +49,8 @@ from gpuboost._kernels.records import (
 _TASK_CELLS = 1 << 14
 # Starting the threads takes much longer.
 _TEAM_CELLS = 1 << 21
+# Bundling pays if a third of the features are few-valued, and at least this many.
+_LEAST_BUNDLED = 12
 
 
 class _Launch(NamedTuple):
@@ -60,7 +63,8 @@ def _address(array: np.ndarray) -> int:
 
 
 def _aligned_bytes(size: int, allocate: Callable[..., np.ndarray]) -> np.ndarray:
-    memory = allocate(size + CACHE_LINE, np.uint8)
+    """Kernels may read a little past the end."""
+    memory = allocate(size + 2 * CACHE_LINE, np.uint8)
     return memory[-_address(memory) % CACHE_LINE :][:size]
 
 
@@ -78,6 +82,7 @@ class CpuKernels(CompiledKernels[_Launch]):
     def __init__(self, n_jobs: int | None) -> None:
         self._n_jobs = n_jobs
         self._team = Team()
+        self._tables: sparse.Tables | None = None
 
     @cached_property
     def _threads(self) -> int:
@@ -97,7 +102,7 @@ class CpuKernels(CompiledKernels[_Launch]):
         is_paid_for = self._recording is not None or self._team.has_started
         alone = cells < (_TASK_CELLS if is_paid_for else _TEAM_CELLS)
         tasks = 1 if alone else min(cells // _TASK_CELLS, self._threads)
-        signature, packed = pack(arguments, _address)
+        signature, packed = self._pack(arguments, _address)
         memory = np.frombuffer(packed, np.int64)
         step = (compile_kernel(kernel, signature).address, _address(memory), tasks)
         self._submit(_Launch(step, (memory, arguments)))
@@ -107,11 +112,9 @@ class CpuKernels(CompiledKernels[_Launch]):
 
     def _replayer(self, launches: list[_Launch]) -> Callable[[], None]:
         program = np.array([launch.step for launch in launches], np.int64)
-
-        def replay() -> None:
-            self._team.run(program, threads=max(launch.step[2] for launch in launches))
-
-        return replay
+        return partial(
+            self._team.run, program, max(launch.step[2] for launch in launches), launches
+        )
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         items = list(items)
@@ -194,12 +197,41 @@ class CpuKernels(CompiledKernels[_Launch]):
         cells = 4 * work.columns.rows
         self._launch(gradients.fill_root, cells, work.gradients, work.rules, work.growth)
 
+    def arrange(self, columns: Columns, slots: int) -> Any:
+        features = columns.features
+        few = int(np.count_nonzero(columns.bin_counts <= bundles.FEW_BINS))
+        if columns.is_sparse or few < max(_LEAST_BUNDLED, features // 3):
+            return super().arrange(columns, slots)
+        counts, leader = np.zeros((2, features), np.int32)
+        codes, bin_of = (np.zeros(features * size, np.uint8) for size in (columns.stride, BINS))
+        coding = bundles.Coding(codes, counts, leader, bin_of)
+        self._launch(bundles.find_bundles, 4 * few * columns.rows, columns, coding)
+        lanes, tables = bundles.lanes_of(columns, coding)
+        sums = np.empty(slots * lanes.features * FEATURE_CELLS, np.int64)
+        return bundles.Bundled(
+            self.interleave(lanes), lanes.bin_counts, lanes.features, sums, *tables
+        )
+
     def build_histograms(self, work: Workspace, batch: Batch) -> None:
+        data, bundled = (
+            (work.blocks, work.columns.bin_counts, work.gradients, work.rules),
+            work.blocks,
+        )
+        if isinstance(bundled, bundles.Bundled):
+            into_lanes = work.gradients._replace(histograms=bundled.histograms)
+            data = (
+                bundled.blocks,
+                bundled.bin_counts,
+                into_lanes,
+                work.rules._replace(features=bundled.lanes),
+            )
         # Both launches get the same size, because each task of the first has a spare.
         cells = work.columns.features * (work.columns.rows // 2 + batch.width * FEATURE_CELLS)
-        data = (work.blocks, work.columns.bin_counts, work.gradients, work.rules)
         self._launch(histograms.build_histograms, cells, *data, work.growth, batch, self._spares)
-        self._launch(histograms.add_spares, cells, self._spares, work.gradients.histograms)
+        self._launch(histograms.add_spares, cells, self._spares, data[2].histograms)
+        if isinstance(bundled, bundles.Bundled):
+            rest = (work.rules, work.growth, batch, work.gradients.histograms)
+            self._launch(bundles.unbundle, cells, bundled, work.columns.bin_counts, *rest)
 
     def find_splits(self, work: Workspace, batch: Batch) -> None:
         if work.columns.is_sparse:
@@ -216,10 +248,11 @@ class CpuKernels(CompiledKernels[_Launch]):
     def _search_entries(self, work: Workspace, batch: Batch) -> None:
         columns, common = work.columns, (work.columns, work.gradients, work.rules)
         place_of = self._scratch("places", columns.rows)
-        memory = self._scratch("chains", self._threads * sparse.scratch_cells(columns.rows, batch))
-        self._launch(sparse.place_rows, 0, columns.rows, work.growth, batch, place_of)
-        rest = (work.growth, batch, place_of, memory)
-        self._launch(sparse.rate_features, 8 * len(columns.bins), *common, *rest)
+        if self._tables is None or self._tables.width < batch.width:
+            self._tables = sparse.Tables.of(self._threads, 2 * batch.width)
+        spare, rest = self._tables.width, (work.growth, batch, place_of)
+        self._launch(sparse.place_rows, 0, columns.rows, *rest, spare)
+        self._launch(sparse.rate_features, 8 * len(columns.bins), *common, *rest, self._tables)
         self._launch(
             sparse.choose_splits, batch.width * columns.features, *common, work.tree, *rest
         )

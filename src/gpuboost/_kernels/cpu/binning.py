@@ -23,6 +23,8 @@ _TILE_CELLS = SQUARE * _TILE_ROWS
 # Up to this many edges, trying them all is faster than searching.
 _FEW_EDGES = 48
 _PREFETCH_ROWS = 16
+_FEW_ROWS = 8
+_BIN_BITS = 8
 
 
 def gather_columns(
@@ -47,6 +49,9 @@ def gather_columns(
 
 def bin_columns(task: int, tasks: int, X: Matrix, edges: Edges, columns: Columns) -> None:
     """Copy a tile of rows into columns, and bin each. The edges have the dtype of ``X``."""
+    if X.rows < _FEW_ROWS:
+        _bin_few_rows(task, tasks, X, edges, columns)
+        return
     tile = scratch(X.values, _TILE_CELLS)
     begin, end = share(task, tasks, (X.rows + _TILE_ROWS - 1) // _TILE_ROWS)
     for first in range(begin * _TILE_ROWS, end * _TILE_ROWS, _TILE_ROWS):
@@ -69,6 +74,18 @@ def bin_columns(task: int, tasks: int, X: Matrix, edges: Edges, columns: Columns
                 _count_edges(values, own_edges, bins)
             else:
                 _search_edges(values, own_edges, bins)
+
+
+def _bin_few_rows(task: int, tasks: int, X: Matrix, edges: Edges, columns: Columns) -> None:
+    begin, end = share(task, tasks, edges.features)
+    for feature in range(begin, end):
+        own_edges = advance(edges.values, feature * BINS)
+        for row in range(X.rows):
+            value = X.values[row * X.row_step + edges.sources[feature] * X.column_step]
+            bin = 0
+            for shift in range(1, _BIN_BITS + 1):
+                bin += (BINS >> shift) * (own_edges[bin + (BINS >> shift) - 1] < value)
+            columns.bins[feature * columns.stride + row] = bin if value == value else MISSING_BIN
 
 
 def _fetch_ahead(X: Matrix, first: int, column: int) -> None:

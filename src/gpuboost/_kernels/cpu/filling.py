@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuboost._backend import Array
 from gpuboost._formulas.primitives import to_integer, where
-from gpuboost._formulas.splits import MISSING_BIN
+from gpuboost._formulas.splits import BINS, MISSING_BIN
 from gpuboost._kernels.cpu.intrinsics import add_two, advance, scratch
 from gpuboost._kernels.cpu.routing import gather_sparse
 from gpuboost._kernels.cpu.scan import STRIDE, NodeRows, Scan
@@ -12,6 +12,8 @@ from gpuboost._kernels.impurity_nodes import random_bin
 from gpuboost._kernels.records import BLOCK_FEATURES, Columns, Limits, Sample
 
 _TILE_ROWS = 1024
+# With this many rows for each channel, it is quicker to find the bins in use afterwards.
+_LARGE_ROWS = 2048
 # In a larger node, scanning a whole histogram adds little.
 _TWO_SIDED_ROWS = 4096
 # A node with more than one row in this many reads dense bins by column.
@@ -44,23 +46,31 @@ def fill(
         if entries < _LOOKUP_ENTRIES * rows.size:
             _fill_from_entries(scan, columns, limits, rows, feature)
             return
-    tile, width = scratch(np.uint8, _TILE_ROWS), max(rows.channels, 2)
+    spare, width = scratch(np.uint8, _TILE_ROWS), max(rows.channels, 2)
+    is_large = rows.size > _LARGE_ROWS * width
     for first in range(0, rows.size, _TILE_ROWS):
-        size = min(_TILE_ROWS, rows.size - first)
+        size, tile = min(_TILE_ROWS, rows.size - first), spare
         # In a loop of their own, these loads miss the cache side by side.
         if columns.is_sparse:
             gather_sparse(columns, feature, advance(rows.order, first), size, tile)
+        elif rows.size == columns.rows:
+            # Only a root has all the rows, and it has them in order.
+            tile = advance(columns.bins, feature * columns.stride + first)
         else:
             bins, step = _dense_bins(columns, blocks, feature, rows.size)
             for index in range(size):
                 tile[index] = bins[rows.order[first + index] * step]
         for index in range(size):
-            bin = np.int64(tile[index])
+            bin = to_integer(tile[index])
             _add(advance(scan.cells, bin * width), limits, rows, first + index, 1)
-            scan.seen[bin] = 1
+            if not is_large:
+                scan.seen[bin] = 1
         if limits.leaf_rows > 1:
             for index in range(size):
                 scan.counts[tile[index]] += 1
+    for bin in range(BINS if is_large else 0):
+        for cell in range(bin * width, (bin + 1) * width):
+            scan.seen[bin] |= scan.cells[cell] != 0
 
 
 def sum_two_sides(

@@ -43,6 +43,9 @@ CANDIDATES = 2 * BINS
 TWO_FEATURES = 2 * FEATURE_CELLS
 # Loops run on to a multiple of this, so that no bins are left to scalar code.
 _VECTOR_BINS = 8
+_FILTERED_BINS = 128
+# Far more than the rounding errors in a score.
+_SAFETY = 1.0 - 2.0**-30
 
 
 class Histogram(NamedTuple):
@@ -55,14 +58,29 @@ class Histogram(NamedTuple):
     counts: Array  # read only if a child needs more than one row
 
 
-def accumulate(cells: Array, bins: int) -> None:
-    gradient = 0
-    hessian = 0
-    for bin in range(bins):
-        gradient += cells[2 * bin]
-        hessian += cells[2 * bin + 1]
-        cells[2 * bin] = gradient
-        cells[2 * bin + 1] = hessian
+def may_reach(histogram: Histogram, gradients: Gradients, rules: Rules, best: float) -> bool:
+    """Rule out, in a third of the time of rating it, a feature that cannot tie with the best."""
+    if best == 0.0 or rules.is_bounded or histogram.bins < _FILTERED_BINS:
+        return True
+    cells, bins = histogram.cells, histogram.bins
+    last, missing = advance(cells, 2 * (bins - 1)), advance(cells, 2 * MISSING_BIN)
+    gradient = to_float(last[GRADIENT] + missing[GRADIENT])
+    l2 = rules.reg_lambda * gradients.scales[HESSIAN]
+    hessian = to_float(last[HESSIAN] + missing[HESSIAN])
+    parent = max(abs(gradient) - rules.reg_alpha * gradients.scales[GRADIENT], 0.0)
+    # Children's scores are taken without the L1 penalty, which can only lower them.
+    needed = (best * TIE_FACTOR + parent * parent / max(hessian + l2, 1.0)) * _SAFETY
+    reaches = 0
+    for side in range(2 if missing[HESSIAN] > 0 else 1):
+        moved_gradient = to_float(side * missing[GRADIENT])
+        moved_hessian = to_float(side * missing[HESSIAN])
+        for bin in range((bins + _VECTOR_BINS - 1) // _VECTOR_BINS * _VECTOR_BINS):
+            left = to_float(cells[2 * bin + GRADIENT]) + moved_gradient
+            below = to_float(cells[2 * bin + HESSIAN]) + moved_hessian
+            right, left_weight, right_weight = gradient - left, below + l2, (hessian - below) + l2
+            scores = left * left * right_weight + right * right * left_weight
+            reaches |= (scores > needed * left_weight * right_weight) & (bin < bins)
+    return reaches != 0
 
 
 def rate_thresholds(

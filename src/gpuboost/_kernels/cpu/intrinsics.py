@@ -94,6 +94,21 @@ def add_two(_: Any, pointer: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
+def accumulate(_: Any, pointer: Any, count: Any) -> Any:
+    """Turn ``count`` pairs of int64 cells into their running sums."""
+
+    def emit(builder: Any, cells: Any, size: Any) -> None:
+        pairs = _vector_at(builder, cells, _INT64, 2)
+        total = cgutils.alloca_once_value(builder, ir.VectorType(_INT64, 2)([0, 0]))
+        with cgutils.for_range(builder, size) as loop:
+            pair = builder.gep(pairs, [loop.index])
+            builder.store(builder.add(builder.load(total), builder.load(pair, align=8)), total)
+            builder.store(builder.load(total), pair, align=8)
+
+    return _operation(types.void(pointer, types.int64), emit)
+
+
+@intrinsic
 def count_below(_: Any, pointer: Any, value: Any) -> Any:
     """Count how many of the first `COMPARED` floats at ``pointer`` are less than ``value``.
 

@@ -14,3 +14,8 @@ def overlap(begin: int, end: int, offset: int, size: int, cost: int) -> tuple[in
     first = min(max(begin - offset, 0) // cost, size)
     last = min(max(end - offset, 0) // cost, size)
     return first, last
+
+
+def has_features_for(tasks: int, features: int) -> bool:
+    """Say whether there are enough features for each task to have a fair share of its own."""
+    return features >= 3 * tasks

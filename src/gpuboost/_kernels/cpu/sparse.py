@@ -1,8 +1,10 @@
 """Search sparse columns for a Newton step's splits, without storing histograms.
 
 Most nodes have no entry in most features. So a task deals one feature's entries out to their nodes,
-and sums and rates a histogram only for the nodes that got any.
+and rates a histogram only for the nodes that got any.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,19 +16,20 @@ from gpuboost._kernels.cpu.gains import (
     CANDIDATES,
     TWO_FEATURES,
     Histogram,
-    accumulate,
     best_feature,
+    may_reach,
     rate_thresholds,
     record_first_split,
 )
 from gpuboost._kernels.cpu.histograms import clear_feature
-from gpuboost._kernels.cpu.intrinsics import add_two, advance, scratch
+from gpuboost._kernels.cpu.intrinsics import CACHE_LINE, accumulate, add_two, advance, scratch
 from gpuboost._kernels.cpu.occupied import LIST_CELLS, list_bins
 from gpuboost._kernels.cpu.shares import share
-from gpuboost._kernels.newton_nodes import first_node, is_searched, least_hessian, node_count
+from gpuboost._kernels.newton_nodes import first_node, is_searched, node_count
 from gpuboost._kernels.nodes import row_count
 from gpuboost._kernels.records import (
     FEATURE_CELLS,
+    GRADIENT,
     HESSIAN,
     Batch,
     Columns,
@@ -38,15 +41,14 @@ from gpuboost._kernels.records import (
 
 # Tasks take turns at this many features, which evens out data whose first features are fullest.
 _TURN_FEATURES = 8
-_END = -1
 
 
 def place_rows(
-    task: int, tasks: int, rows: int, growth: Growth, batch: Batch, place_of: Array
+    task: int, tasks: int, rows: int, growth: Growth, batch: Batch, place_of: Array, spare: int
 ) -> None:
-    """Runs as one task. Give each row its node's place in the batch, or else the batch's width."""
+    """Runs as one task. Give each row its node's place in the batch, or else a spare place."""
     for row in range(rows):
-        place_of[row] = batch.width
+        place_of[row] = spare
     order = advance(growth.row_order, (batch.depth & 1) * rows)
     for place in range(node_count(growth, batch)):
         node = first_node(growth, batch) + place
@@ -54,72 +56,101 @@ def place_rows(
             place_of[order[index]] = place
 
 
-def _sum_entries(
+class Tables(NamedTuple):
+    """For each task, a feature's histogram for each place. They are empty between features.
+
+    The spare place takes the rows of no node, and is never read.
+    """
+
+    cells: Array  # int64 [task, place, sums | counts, FEATURE_CELLS]
+    seen: Array  # uint8 [task, place, BINS]
+    has_entries: Array  # uint8 [task, place]
+    best: Array  # float64 [task, place]: the highest gain so far
+    width: int  # is also the spare place
+    places: int
+
+    @classmethod
+    def of(cls, tasks: int, width: int) -> "Tables":
+        # The unused places keep the tasks' flags out of each other's cache lines.
+        size = tasks * (places := width + 2 * CACHE_LINE)
+        seen, flags = np.zeros(size * BINS, np.uint8), np.zeros(size, np.uint8)
+        return cls(
+            np.zeros(size * TWO_FEATURES, np.int64), seen, flags, np.zeros(size), width, places
+        )
+
+
+def _own_tables(tables: Tables, task: int) -> Tables:
+    first = task * tables.places
+    cells, seen = advance(tables.cells, first * TWO_FEATURES), advance(tables.seen, first * BINS)
+    return Tables(
+        cells, seen, advance(tables.has_entries, first), advance(tables.best, first), 0, 0
+    )
+
+
+def _deal_entries(
+    columns: Columns, gradients: Gradients, rules: Rules, feature: int, place_of: Array, own: Tables
+) -> None:
+    entries = range(columns.entry_starts[feature], columns.entry_starts[feature + 1])
+    for entry in entries:
+        row, bin = columns.entry_rows[entry], to_integer(columns.bins[entry])
+        place, pair = to_integer(place_of[row]), gradients.pairs[row]
+        add_two(
+            advance(own.cells, place * TWO_FEATURES + 2 * bin), gradient_of(pair), hessian_of(pair)
+        )
+        own.seen[place * BINS + bin] = 1
+        own.has_entries[place] = 1
+    if rules.least_rows > 1:
+        for entry in entries:
+            cell = place_of[columns.entry_rows[entry]] * TWO_FEATURES + 2 * columns.bins[entry]
+            own.cells[cell + FEATURE_CELLS + HESSIAN] += 1
+
+
+def _squeeze(
     columns: Columns,
     gradients: Gradients,
+    rules: Rules,
+    growth: Growth,
     node: int,
     feature: int,
-    entry: int,
-    links: Array,
     cells: Array,
     seen: Array,
-) -> int:
-    """Add the chain from ``entry``, and the node's other rows at zero. Return its hessian."""
-    first, gradient, hessian = columns.entry_starts[feature], 0, 0
-    while entry != _END:
-        pair, bin = gradients.pairs[columns.entry_rows[first + entry]], columns.bins[first + entry]
-        add_two(advance(cells, 2 * bin), gradient_of(pair), hessian_of(pair))
-        seen[bin] = 1
-        gradient += gradient_of(pair)
-        hessian += hessian_of(pair)
-        entry = links[entry]
-    zero_bin = columns.zero_bins[feature]
-    add_two(
-        advance(cells, 2 * zero_bin),
-        gradients.gradient[node] - gradient,
-        gradients.hessian[node] - hessian,
-    )
+    out: Array,
+) -> Histogram:
+    """Empty a histogram into running sums over just the bins seen, which have the same gains."""
+    bins, zero_bin = scratch(np.int64, LIST_CELLS), columns.zero_bins[feature]
     seen[zero_bin] = 1
-    return hessian
-
-
-def _count_entries(
-    columns: Columns, rows: int, feature: int, entry: int, links: Array, counts: Array
-) -> None:
-    while entry != _END:
-        counts[2 * columns.bins[columns.entry_starts[feature] + entry] + HESSIAN] += 1
-        rows -= 1
-        entry = links[entry]
-    counts[2 * columns.zero_bins[feature] + HESSIAN] += rows
-
-
-def _squeeze(rules: Rules, cells: Array, seen: Array, out: Array) -> int:
-    """Empty a histogram and any counts into running sums over the bins seen, and return how many.
-
-    They have the same splits, and so the same best gain.
-    """
-    bins = scratch(np.int64, LIST_CELLS)
-    count = list_bins(seen, bins)
+    count, zero = list_bins(seen, bins), 0
     count -= bins[count - 1] == MISSING_BIN
+    while bins[zero] < zero_bin:
+        zero += 1
     _take_bins(cells, bins, count, out)
+    _add_zeros(out, count, zero, gradients.gradient[node], gradients.hessian[node])
+    counts = advance(out, FEATURE_CELLS)
     if rules.least_rows > 1:
-        _take_bins(advance(cells, FEATURE_CELLS), bins, count, advance(out, FEATURE_CELLS))
-    return count
+        _take_bins(advance(cells, FEATURE_CELLS), bins, count, counts)
+        _add_zeros(counts, count, zero, 0, row_count(growth, node))
+    return Histogram(node, feature, count, out, counts)
 
 
 def _take_bins(cells: Array, bins: Array, count: int, out: Array) -> None:
-    for channel in range(2):
-        total = 0
-        for place in range(count):
-            total += cells[2 * bins[place] + channel]
-            cells[2 * bins[place] + channel] = 0
-            out[2 * place + channel] = total
-        out[2 * MISSING_BIN + channel] = cells[2 * MISSING_BIN + channel]
-        cells[2 * MISSING_BIN + channel] = 0
+    gradient, hessian = 0, 0
+    for place in range(count):
+        own = advance(cells, 2 * bins[place])
+        gradient, hessian = gradient + own[GRADIENT], hessian + own[HESSIAN]
+        own[GRADIENT], own[HESSIAN] = 0, 0
+        out[2 * place + GRADIENT], out[2 * place + HESSIAN] = gradient, hessian
+    for cell in range(2 * MISSING_BIN, 2 * BINS):
+        out[cell], cells[cell] = cells[cell], 0
 
 
-def scratch_cells(rows: int, batch: Batch) -> int:
-    return rows + 2 * (batch.width + 2)
+def _add_zeros(sums: Array, bins: int, zero: int, gradient: int, hessian: int) -> None:
+    """Give what the entries leave of a node's totals to the running sums from bin ``zero`` on."""
+    last, missing = advance(sums, 2 * (bins - 1)), advance(sums, 2 * MISSING_BIN)
+    gradient -= last[GRADIENT] + missing[GRADIENT]
+    hessian -= last[HESSIAN] + missing[HESSIAN]
+    for bin in range(zero, bins):
+        sums[2 * bin + GRADIENT] += gradient
+        sums[2 * bin + HESSIAN] += hessian
 
 
 def rate_features(
@@ -131,51 +162,33 @@ def rate_features(
     growth: Growth,
     batch: Batch,
     place_of: Array,
-    memory: Array,
+    tables: Tables,
 ) -> None:
-    """Fill ``feature_gains``. A node's entries form a chain from its head through ``links``."""
-    gains, cells = scratch(np.float64, CANDIDATES), scratch(np.int64, TWO_FEATURES)
-    seen, squeezed = scratch(np.uint8, BINS), scratch(np.int64, TWO_FEATURES)
-    counts, squeezed_counts = advance(cells, FEATURE_CELLS), advance(squeezed, FEATURE_CELLS)
-    clear_feature(cells, BINS)
-    clear_feature(counts, BINS)
-    for bin in range(BINS):
-        seen[bin] = 0
-    heads = advance(memory, task * scratch_cells(columns.rows, batch))
-    touched, links = advance(heads, batch.width + 2), advance(heads, 2 * (batch.width + 2))
-    for place in range(batch.width + 1):
-        heads[place] = _END
+    """Fill ``feature_gains``, with 0 for a sure loser."""
+    gains, squeezed = scratch(np.float64, CANDIDATES), scratch(np.int64, TWO_FEATURES)
+    own, nodes = _own_tables(tables, task), node_count(growth, batch)
+    for place in range(nodes):
+        own.best[place] = 0.0
     for turn in range(task * _TURN_FEATURES, rules.features, tasks * _TURN_FEATURES):
         for feature in range(turn, min(turn + _TURN_FEATURES, rules.features)):
-            for place in range(node_count(growth, batch)):
-                gradients.feature_gains[place * rules.features + feature] = 0.0
-            first, count = columns.entry_starts[feature], 0
-            for entry in range(columns.entry_starts[feature + 1] - first):
-                place = place_of[columns.entry_rows[first + entry]]
-                touched[count] = place
-                count += heads[place] == _END
-                links[entry] = heads[place]
-                heads[place] = entry
-            for index in range(count):
-                place = touched[index]
-                node, head = first_node(growth, batch) + place, to_integer(heads[place])
-                heads[place] = _END
-                if place < batch.width and is_searched(
-                    gradients, rules, batch.depth, node, feature
-                ):
-                    hessian = _sum_entries(
-                        columns, gradients, node, feature, head, links, cells, seen
+            _deal_entries(columns, gradients, rules, feature, place_of, own)
+            for place in range(nodes):
+                node, gain = first_node(growth, batch) + place, 0.0
+                if own.has_entries[place]:
+                    own.has_entries[place] = 0
+                    cells, seen = (
+                        advance(own.cells, place * TWO_FEATURES),
+                        advance(own.seen, place * BINS),
                     )
-                    if rules.least_rows > 1:
-                        _count_entries(
-                            columns, row_count(growth, node), feature, head, links, counts
-                        )
-                    bins = _squeeze(rules, cells, seen, squeezed)
-                    # One side of any split holds nothing but entries.
-                    if hessian >= least_hessian(gradients, rules):
-                        histogram = Histogram(node, feature, bins, squeezed, squeezed_counts)
+                    histogram = _squeeze(
+                        columns, gradients, rules, growth, node, feature, cells, seen, squeezed
+                    )
+                    if may_reach(histogram, gradients, rules, own.best[place]) and is_searched(
+                        gradients, rules, batch.depth, node, feature
+                    ):
                         gain = rate_thresholds(histogram, gradients, rules, gains)
-                        gradients.feature_gains[place * rules.features + feature] = gain
+                        own.best[place] = max(own.best[place], gain)
+                gradients.feature_gains[place * rules.features + feature] = gain
 
 
 def choose_splits(
@@ -188,10 +201,8 @@ def choose_splits(
     growth: Growth,
     batch: Batch,
     place_of: Array,
-    memory: Array,
 ) -> None:
     cells, counts = scratch(np.int64, FEATURE_CELLS), scratch(np.int64, FEATURE_CELLS)
-    links = advance(memory, task * scratch_cells(columns.rows, batch))
     begin, end = share(task, tasks, node_count(growth, batch))
     for place in range(begin, end):
         node = first_node(growth, batch) + place
@@ -199,17 +210,18 @@ def choose_splits(
         feature, cutoff = best_feature(gains, rules.features)
         if cutoff == 0.0:
             continue
-        first, head = columns.entry_starts[feature], _END
-        for entry in range(columns.entry_starts[feature + 1] - first):
-            if place_of[columns.entry_rows[first + entry]] == place:
-                links[entry] = head
-                head = entry
         clear_feature(cells, BINS)
-        _sum_entries(columns, gradients, node, feature, head, links, cells, scratch(np.uint8, BINS))
-        histogram = Histogram(node, feature, to_integer(columns.bin_counts[feature]), cells, counts)
-        accumulate(cells, histogram.bins)
-        if rules.least_rows > 1:
-            clear_feature(counts, BINS)
-            _count_entries(columns, row_count(growth, node), feature, head, links, counts)
-            accumulate(counts, histogram.bins)
+        clear_feature(counts, BINS)
+        for entry in range(columns.entry_starts[feature], columns.entry_starts[feature + 1]):
+            row, cell = columns.entry_rows[entry], 2 * columns.bins[entry]
+            if place_of[row] == place:
+                pair = gradients.pairs[row]
+                add_two(advance(cells, cell), gradient_of(pair), hessian_of(pair))
+                counts[cell + HESSIAN] += 1
+        bins, zero = to_integer(columns.bin_counts[feature]), columns.zero_bins[feature]
+        accumulate(cells, bins)
+        accumulate(counts, bins)
+        _add_zeros(cells, bins, zero, gradients.gradient[node], gradients.hessian[node])
+        _add_zeros(counts, bins, zero, 0, row_count(growth, node))
+        histogram = Histogram(node, feature, bins, cells, counts)
         record_first_split(columns, gradients, rules, tree, growth, histogram, cutoff)

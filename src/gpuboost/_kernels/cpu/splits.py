@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpuboost._backend import Array
-from gpuboost._formulas.primitives import to_integer
+from gpuboost._formulas.primitives import to_float, to_integer
+from gpuboost._formulas.random import feature_is_sampled
 from gpuboost._formulas.splits import (
     BINS,
     MISSING_BIN,
@@ -12,18 +13,18 @@ from gpuboost._kernels.cpu.gains import (
     CANDIDATES,
     TWO_FEATURES,
     Histogram,
-    accumulate,
     best_feature,
+    may_reach,
     order_categories,
     rate_thresholds,
     record_first_split,
 )
-from gpuboost._kernels.cpu.intrinsics import advance, scratch
-from gpuboost._kernels.cpu.shares import share
+from gpuboost._kernels.cpu.intrinsics import accumulate, advance, scratch
+from gpuboost._kernels.cpu.shares import has_features_for, share
 from gpuboost._kernels.newton_nodes import (
     first_cell,
     first_node,
-    is_searched,
+    is_allowed,
     job_count,
     job_node,
     job_slot,
@@ -41,6 +42,9 @@ from gpuboost._kernels.records import (
     Rules,
     Trees,
 )
+
+_AT_ONCE = 512
+_BOTH_NODES = 2 * _AT_ONCE
 
 
 def _subtract(cells: Array, built: Array, bins: int) -> None:
@@ -67,33 +71,66 @@ def rate_features(
     growth: Growth,
     batch: Batch,
 ) -> None:
-    """Fill ``feature_gains``."""
+    """Fill ``feature_gains``, with 0 for a sure loser. A task keeps to features that it summed."""
+    jobs = job_count(growth, batch)
+    (first_job, last_job), (begin, end) = share(task, tasks, jobs), (0, rules.features)
+    if has_features_for(tasks, rules.features) or jobs < tasks:
+        (first_job, last_job), (begin, end) = (0, jobs), share(task, tasks, rules.features)
+    for job in range(first_job, last_job):
+        for first in range(begin, end, _AT_ONCE):
+            _rate_job(
+                columns, gradients, rules, growth, batch, job, first, min(_AT_ONCE, end - first)
+            )
+
+
+def _rate_job(
+    columns: Columns,
+    gradients: Gradients,
+    rules: Rules,
+    growth: Growth,
+    batch: Batch,
+    job: int,
+    first: int,
+    count: int,
+) -> None:
+    """Results wait in ``rated``, since another task writes to the same cache lines."""
     gains, order = scratch(np.float64, CANDIDATES), scratch(np.int64, BINS)
-    ordered = scratch(np.int64, TWO_FEATURES)
-    begin, end = share(task, tasks, job_count(growth, batch) * rules.features)
-    for item in range(begin, end):
-        job, feature = divmod(item, rules.features)
-        node = job_node(growth, batch, job)
+    ordered, best = scratch(np.int64, TWO_FEATURES), scratch(np.float64, 2)
+    rated, nodes, key = scratch(np.float64, _BOTH_NODES), scratch(np.int64, 2), gradients.key[0]
+    nodes[0] = job_node(growth, batch, job)
+    nodes[1] = sibling(nodes[0])
+    for turn in range(1 + batch.subtract):
+        best[turn], node = 0.0, nodes[turn]
+        # In a loop of their own, these hashes run in vectors.
+        for place in range(count):
+            is_sampled = feature_is_sampled(key, batch.depth, node, first + place, rules)
+            rated[turn * _AT_ONCE + place] = to_float(is_sampled)
+    for feature in range(first, first + count):
         own = built = _stored(
-            columns, gradients, rules, node, job_slot(growth, batch, job), feature
+            columns, gradients, rules, nodes[0], job_slot(growth, batch, job), feature
         )
         accumulate(built.cells, built.bins)
         if rules.least_rows > 1:
             accumulate(built.counts, built.bins)
-        for is_sibling in range(1 + batch.subtract):
-            if is_sibling:
-                node = sibling(node)
-                own = _stored(columns, gradients, rules, node, gradients.slot[node], feature)
+        for turn in range(1 + batch.subtract):
+            if turn == 1:
+                own = _stored(
+                    columns, gradients, rules, nodes[1], gradients.slot[nodes[1]], feature
+                )
                 _subtract(own.cells, built.cells, built.bins)
                 if rules.least_rows > 1:
                     _subtract(own.counts, built.counts, built.bins)
-            gain = 0.0
-            if is_searched(gradients, rules, batch.depth, node, feature):
+            place, gain = turn * _AT_ONCE + feature - first, 0.0
+            if rated[place] > 0.0 and is_allowed(gradients, rules, own.node, feature):
                 if columns.is_category[feature]:
                     own, _ = order_categories(own, gradients, rules, order, ordered)
-                gain = rate_thresholds(own, gradients, rules, gains)
-            place = node - first_node(growth, batch)
-            gradients.feature_gains[place * rules.features + feature] = gain
+                if may_reach(own, gradients, rules, best[turn]):
+                    gain = rate_thresholds(own, gradients, rules, gains)
+            rated[place], best[turn] = gain, max(best[turn], gain)
+    for turn in range(1 + batch.subtract):
+        cell = (nodes[turn] - first_node(growth, batch)) * rules.features + first
+        for place in range(count):
+            gradients.feature_gains[cell + place] = rated[turn * _AT_ONCE + place]
 
 
 def choose_splits(

@@ -26,7 +26,9 @@ from gpuboost._kernels.cpu.intrinsics import (
 # The mailbox. The two counters that threads write have a cache line each.
 _ENTRY, _ARGUMENTS, _TASKS, _CLOSED, _UNCLAIMED, _FINISHED, _MAILBOX_SIZE = 0, 1, 2, 3, 8, 16, 24
 # About half a millisecond: long enough to bridge the Python between two trees.
-_IDLE_POLLS = 2000
+_IDLE_POLLS = 100
+# Reads before each call to the system, which takes as long as a small task to come back.
+_SPINS = 1 << 14
 
 _yield_processor = numba.types.ExternalFunction(
     "SwitchToThread" if sys.platform == "win32" else "sched_yield", numba.types.int32()
@@ -64,8 +66,13 @@ def _serve(cells: np.ndarray) -> None:
     mailbox = pointer_to(cells)
     idle_polls = 0
     while idle_polls < _IDLE_POLLS and atomic_load(mailbox, _CLOSED) == 0:
-        idle_polls = 0 if _take_tasks(mailbox) else idle_polls + 1
-        _yield_processor()
+        idle_polls += 1
+        for _ in range(_SPINS):
+            if atomic_load(mailbox, _UNCLAIMED) > 0 and _take_tasks(mailbox):
+                idle_polls = 0
+                break
+        if idle_polls > 0:
+            _yield_processor()
 
 
 @numba.njit(nogil=True, cache=True)
@@ -80,10 +87,15 @@ def _lead(cells: np.ndarray, program: np.ndarray) -> None:
         mailbox[_ARGUMENTS] = arguments
         mailbox[_TASKS] = tasks
         mailbox[_FINISHED] = 0
-        atomic_store(mailbox, _UNCLAIMED, tasks)
+        # The caller always has the first task, and so finds its data in its cache.
+        atomic_store(mailbox, _UNCLAIMED, tasks - 1)
+        call_kernel(entry, 0, tasks, arguments)
         _take_tasks(mailbox)
-        while atomic_load(mailbox, _FINISHED) < tasks:
-            _yield_processor()
+        spins = 0
+        while atomic_load(mailbox, _FINISHED) < tasks - 1:
+            spins += 1
+            if spins % _SPINS == 0:
+                _yield_processor()
 
 
 class Team:
@@ -98,7 +110,7 @@ class Team:
     def has_started(self) -> bool:
         return len(self._helpers) > 0
 
-    def run(self, program: np.ndarray, threads: int) -> None:
+    def run(self, program: np.ndarray, threads: int, kept_alive: Any = None) -> None:
         """Run int64 rows of (entry point, address of arguments, tasks), one after another.
 
         Programs of single tasks leave the mailbox alone, so several threads may run them at once.

@@ -15,7 +15,7 @@ from gpuboost._kernels.cpu.routing import bins_from, mark_set, next_entry
 from gpuboost._kernels.cpu.shares import share
 from gpuboost._kernels.nodes import is_split
 from gpuboost._kernels.records import STEP_ROWS, Columns, Trees
-from gpuboost._kernels.routing import find_leaf, step_down
+from gpuboost._kernels.routing import step_down
 
 _TILE_ROWS = 4096
 # Large trees do not stay in the cache from one tile to the next, so they get fewer tiles.
@@ -24,6 +24,7 @@ _DEEP_TILE_ROWS = 16384
 _LABELS = 256
 _TOP_NODES = 2 * _LABELS - 1
 _LEAST_TILE_ROWS = 32
+_TREES_AT_ONCE = 16
 
 
 def add_trees(
@@ -44,6 +45,10 @@ def add_trees(
     begin, end = share(task, tasks, (columns.rows + STEP_ROWS - 1) // STEP_ROWS)
     is_deep = trees.roots[trees.total] - trees.roots[0] > _TILE_ROWS * trees.total
     tile_rows = _DEEP_TILE_ROWS if is_deep else _TILE_ROWS
+    if columns.rows < _LEAST_TILE_ROWS:
+        for row in range(begin * STEP_ROWS, min(end * STEP_ROWS, columns.rows)):
+            _add_to_row(columns, trees, advance(margins, row), outputs, first_output, row)
+        return
     for first in range(begin * STEP_ROWS, end * STEP_ROWS, tile_rows):
         padded = min(tile_rows, end * STEP_ROWS - first)
         size = min(padded, columns.rows - first)
@@ -52,25 +57,41 @@ def add_trees(
             nodes = trees.roots[tree + 1] - root
             output = (first_output + tree * trees.width) % outputs
             sums = advance(margins, output * columns.rows + first)
-            if size < _LEAST_TILE_ROWS:
-                for row in range(size):
-                    leaves[row] = find_leaf(columns, trees, root, first + row)
-            else:
-                top = min(nodes, _TOP_NODES)
-                _descend_top(columns, trees, root, top, first, padded, labels, node_of)
-                if nodes == top:
-                    _add_by_label(
-                        trees, (nodes + 1) // 2, node_of, labels, size, sums, columns.rows
-                    )
-                    continue
-                for row in range(size):
-                    leaves[row] = node_of[labels[row]]
-                _descend_rest(columns, trees, root, first, size, leaves)
+            top = min(nodes, _TOP_NODES)
+            _descend_top(columns, trees, root, top, first, padded, labels, node_of)
+            if nodes == top:
+                _add_by_label(trees, (nodes + 1) // 2, node_of, labels, size, sums, columns.rows)
+                continue
+            for row in range(size):
+                leaves[row] = node_of[labels[row]]
+            _descend_rest(columns, trees, root, first, size, leaves)
             for place in range(trees.width):
                 for row in range(size):
                     sums[place * columns.rows + row] += trees.value[
                         leaves[row] * trees.width + place
                     ]
+
+
+def _add_to_row(
+    columns: Columns, trees: Trees, sums: Array, outputs: int, output: int, row: int
+) -> None:
+    """Several trees step down in turn, so that no load waits for another."""
+    nodes = scratch(np.int64, _TREES_AT_ONCE)
+    for first in range(0, trees.total, _TREES_AT_ONCE):
+        count, roots = min(_TREES_AT_ONCE, trees.total - first), advance(trees.roots, first)
+        for tree in range(count):
+            nodes[tree] = roots[tree]
+        is_walking = True
+        while is_walking:
+            is_walking = False
+            for tree in range(count):
+                if is_split(trees, nodes[tree]):
+                    nodes[tree] = step_down(columns, trees, roots[tree], nodes[tree], row)
+                    is_walking = True
+        for tree in range(count):
+            for place in range(trees.width):
+                sums[output * columns.rows] += trees.value[nodes[tree] * trees.width + place]
+                output = output + 1 if output + 1 < outputs else 0
 
 
 def _add_by_label(

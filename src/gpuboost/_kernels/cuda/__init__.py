@@ -13,7 +13,7 @@ from gpuboost._backend import Array
 from gpuboost._formulas.impurity import Criterion
 from gpuboost._formulas.losses import Loss
 from gpuboost._formulas.splits import BINS
-from gpuboost._kernels.compiled import CompiledKernels, Matrix, pack, pieces
+from gpuboost._kernels.compiled import CompiledKernels, Matrix, pieces
 from gpuboost._kernels.contract import Step
 from gpuboost._kernels.cuda import (
     binning,
@@ -74,7 +74,9 @@ class CudaKernels(CompiledKernels[Launch]):
     def _launch_grid(
         self, kernel: Any, blocks: int, threads: int, shared_bytes: int, *arguments: Any
     ) -> None:
-        signatures, packed = zip(*[pack(x, self._device.address) for x in arguments], strict=True)
+        signatures, packed = zip(
+            *[self._pack(x, self._device.address) for x in arguments], strict=True
+        )
         values = tuple(np.frombuffer(part, f"V{len(part)}") for part in packed)
         source = transpile(kernel, signatures, threads)
         self._submit(Launch(source, blocks, threads, shared_bytes, values, arguments))
