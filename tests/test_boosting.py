@@ -278,4 +278,4 @@ def test_chosen_defaults_keep_rare_classes(rare_rows, common_classes):
     rare = model.predict_proba(x)[:, -1]
     assert rare[rare_rows:].mean() < 0.005
     # A lone row cannot be held out, so nothing says that it is worth learning.
-    assert rare[:rare_rows].mean() > (0.5 if rare_rows > 1 else 0)
+    assert rare[:rare_rows].mean() > (0.25 if rare_rows > 1 else 0)

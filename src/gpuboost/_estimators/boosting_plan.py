@@ -36,10 +36,10 @@ XGBOOST_DEFAULTS: dict[str, Any] = {
 _VALIDATION_FRACTION = 0.15
 # With fewer, scores of held-out rows are mostly noise.
 _LEAST_ROWS, _LEAST_QUERIES = 100, 20
-# Small data gets more folds, until this many rows are held out.
-_SCORED_ROWS = 1400
-# Rounds times the learning rate.
-_FARTHEST = 200
+# Small data gets more folds, until this many rows times outputs are held out.
+_SCORED_VALUES = 2800
+# Rounds times the learning rate, unless the data is large.
+_FARTHEST = 100
 _MOST_ROUNDS = 10_000
 
 
@@ -97,7 +97,8 @@ def run_task(
         edges = find_edges(task.kernels, task.train, int(given["max_bin"]), task.seed)
     train = Binned.of(task.kernels, task.train, edges)
     if chooses:
-        chosen["n_estimators"] = min(math.ceil(_FARTHEST / settings.learning_rate), _MOST_ROUNDS)
+        farthest = max(_FARTHEST, math.sqrt(task.train.all_rows) / 2)
+        chosen["n_estimators"] = min(math.ceil(farthest / settings.learning_rate), _MOST_ROUNDS)
         if stopping is None:
             *_, metric = (
                 metrics if task.objective.function else find_metrics(None, task.objective)
@@ -122,7 +123,8 @@ def run_task(
 def _best_rounds(
     train: Binned, settings: BoostingSettings, fraction: float, metric: Metric, most: int
 ) -> int:
-    folds = hold_out(train.data, fraction, settings.seed, _SCORED_ROWS)
+    outputs = max(train.data.targets.shape[0], 2)
+    folds = hold_out(train.data, fraction, settings.seed, _SCORED_VALUES // outputs + 1)
     if not folds:
         return XGBOOST_DEFAULTS["n_estimators"]
     # All the rows bear more rounds than those that were not held out.

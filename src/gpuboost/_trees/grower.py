@@ -70,7 +70,7 @@ class Grower:
             # The splits that are kept, and two new ones below each.
             frontier=backend.zeros(3 * max_leaves + 1, xp.int32),
         )
-        self._levels: dict[Hashable, Callable[[], None]] = {}
+        self._recordings: dict[Hashable, Callable[[], None]] = {}
 
     def grow(self, search: Search) -> None:
         """Grow ``tree`` from a root that the search has planted. A grower serves one search."""
@@ -78,17 +78,29 @@ class Grower:
             plan = search.plan(depth)
             if plan is None:
                 break
-            level = (plan, search.reads_leaves or depth + 1 < self.max_depth)
-            if level not in self._levels:
-                steps = partial(self._add_level, search, *level)
-                self._levels[level] = self.repeatable(steps)
-            self._levels[level]()
+            needs_rows = search.reads_leaves or depth + 1 < self.max_depth
+            if self._is_shared:
+                search.find_splits(plan)
+                self.replay(self._add_children, search, needs_rows)
+            else:
+                self.replay(self._add_level, search, plan, needs_rows)
+
+    def replay(self, steps: Callable[..., None], *arguments: Any) -> None:
+        """Call steps that only launch kernels, from a recording for these arguments."""
+        # A key that held the search would tie it and its memory in a cycle.
+        key = (steps.__name__, *(x for x in arguments if isinstance(x, int | tuple)))
+        if key not in self._recordings:
+            self._recordings[key] = self.kernels.repeatable(partial(steps, *arguments))
+        self._recordings[key]()
 
     def repeatable(self, steps: Callable[[], None]) -> Callable[[], None]:
         return steps if self._is_shared else self.kernels.repeatable(steps)
 
     def _add_level(self, search: Search, plan: Hashable, needs_rows: bool) -> None:
         search.find_splits(plan)
+        self._add_children(search, needs_rows)
+
+    def _add_children(self, search: Search, needs_rows: bool) -> None:
         if self.growth.max_leaves > 0:
             self.kernels.for_each(limit_leaves, self.tree, self.growth, 1, self.nodes)
         self.kernels.add_children(self.tree, self.growth)

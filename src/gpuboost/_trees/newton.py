@@ -132,7 +132,7 @@ class NewtonSearch:
         """
         grower = self.grower
         start = grower.repeatable(partial(self._plant, loss, targets, chances))
-        finish = grower.repeatable(finish)
+        finish = self._kernels.repeatable(finish)
 
         def steps() -> None:
             start()
@@ -172,14 +172,23 @@ class NewtonSearch:
 
     def find_splits(self, plan: tuple[Batch, ...]) -> None:
         for batch in plan:
-            batch = batch._replace(by_cover=self._shard is not None)
-            if self._stores:
-                self._kernels.build_histograms(self.work, batch)
-            if self._counts:
-                self._kernels.build_histograms(self._counting, batch._replace(counts_rows=True))
-            if self._shard is not None:
-                self._share_histograms(batch)
-            self._kernels.find_splits(self.work, batch)
+            if self._shard is None:
+                self._sum_rows(batch)
+                self._search(batch)
+                continue
+            batch = batch._replace(by_cover=True)
+            self.grower.replay(self._sum_rows, batch)
+            self._share_histograms(batch)
+            self.grower.replay(self._search, batch)
+
+    def _search(self, batch: Batch) -> None:
+        self._kernels.find_splits(self.work, batch)
+
+    def _sum_rows(self, batch: Batch) -> None:
+        if self._stores:
+            self._kernels.build_histograms(self.work, batch)
+        if self._counts:
+            self._kernels.build_histograms(self._counting, batch._replace(counts_rows=True))
 
     def value_children(self) -> None:
         self._kernels.value_children(self.work)
@@ -195,7 +204,6 @@ class NewtonSearch:
         if self._settings.sampling_method == "goss":
             self._sample_one_side(float(self._settings.top_rate), float(self._settings.other_rate))
         kernels.fill_root(self.work)
-        self._share(np.add, gradients.gradient[:1], gradients.hessian[:1])
 
     def _share_histograms(self, batch: Batch) -> None:
         growth, gradients, rules = self.work.growth, self.work.gradients, self.work.rules
@@ -203,12 +211,14 @@ class NewtonSearch:
         slots = (job_slot(growth, batch, job) for job in (0, job_count(growth, batch)))
         first, stop = (first_cell(rules, slot, 0) for slot in slots)
         tables = (gradients.histograms, gradients.row_counts)[: 1 + self._counts]
+        root = (gradients.gradient[:1], gradients.hessian[:1]) if batch.depth == 0 else ()
         if first < stop:
-            self._share(np.add, *(table[first:stop] for table in tables))
+            self._share(np.add, *root, *(table[first:stop] for table in tables))
 
     def _share(self, operation: np.ufunc, *arrays: Array) -> None:
         """Combine arrays with the other workers', in place."""
         if self._shard is not None:
+            # The others may still be reading these when the result overwrites the arrays.
             own = [to_host(array).copy() for array in arrays]
             combined = self._shard.peers.combine(own, lambda *both: list(map(operation, *both)))
             for array, result in zip(arrays, combined, strict=True):
