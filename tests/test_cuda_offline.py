@@ -1,5 +1,6 @@
 """What can be known about the CUDA kernels without a GPU, beyond their results."""
 
+import math
 import re
 from unittest.mock import patch
 
@@ -8,6 +9,8 @@ import pytest
 import scipy.sparse
 
 import gpuboost as gb
+from gpuboost._backend import Backend
+from gpuboost._formulas import primitives
 from tests.datasets import messy_features, target_for
 from tests.platforms import emulated, emulated_device, strict
 
@@ -114,3 +117,40 @@ def test_learners_do_not_read_from_the_device_inside_a_tree():
     shallow, deep = list(reads(1)), list(reads(8))
     assert shallow == deep
     assert deep[1] - deep[0] == 3, "a finished tree is fetched as its size and two tables"
+
+
+def test_leaf_wise_launches_follow_the_depth_and_not_the_leaves():
+    counts = []
+    for leaves in (8, 60):
+        device = emulated_device()
+        fit_on(device, 0, n_estimators=1, max_depth=6, grow_policy="lossguide", max_leaves=leaves)
+        assert device.replays == 1
+        counts.append(len(device.launches))
+    assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize("rows", [300, 3000])
+def test_a_round_moves_only_its_tree_between_host_and_device(rows, monkeypatch):
+    moved = []
+
+    def counted(function):
+        def move(*arguments, **options):
+            result = function(*arguments, **options)
+            moved.append(math.prod(result.shape))
+            return result
+
+        return move
+
+    X = messy_features(rows, 4)
+    with strict() as backend:
+        X, y = backend.asarray(X), backend.asarray(target_for(X))
+        monkeypatch.setattr(np, "from_dlpack", counted(np.from_dlpack))
+        monkeypatch.setattr(Backend, "asarray", counted(Backend.asarray))
+        totals = []
+        for rounds in (1, 2):
+            moved.clear()
+            forest = gb.GBDTRegressor(n_estimators=rounds, max_depth=3).fit(X, y).forest_
+            # The reference kernels upload this table, which is no part of the learners.
+            totals.append(sum(size for size in moved if size != len(primitives._POWERS_OF_TWO)))
+    # Its size, and then four int32 and three float64 for each node.
+    assert totals[1] - totals[0] == 2 + 7 * np.diff(forest.roots)[-1]

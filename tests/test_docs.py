@@ -35,7 +35,9 @@ def test_docstring_examples(module):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_blocks_run_and_fit_a_model(page, monkeypatch, tmp_path):
-    for package in {"matplotlib", "shap"} if page.stem == "explaining" else ():
+    for package in {"explaining": ["matplotlib", "shap"], "dask": ["distributed"]}.get(
+        page.stem, ()
+    ):
         pytest.importorskip(package)
     monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.chdir(tmp_path)

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import pickle
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -36,7 +35,7 @@ def interrupt_second_round(monkeypatch):
         record(self, *arguments)
         if self.rounds_done == 2:
             threads.append(threading.active_count())
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
 
     monkeypatch.setattr(Monitor, "record", record_then_interrupt)
     return threads
