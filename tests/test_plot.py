@@ -67,6 +67,18 @@ def test_a_boundary_lies_at_the_threshold(kind, ax):
     assert {*NAMES, *(LABELS if y is Y else ())} <= set(literal_texts(ax))
 
 
+def test_the_legend_skips_a_class_that_has_no_place_on_the_plane(ax):
+    points = np.array([[np.nan, 0], [1, 1], [2, 2]]).repeat(2, axis=0)
+    y = np.repeat(["hidden", "near", "far"], 2)
+    gb.plot.decision_boundary(gb.DecisionTreeClassifier().fit(points, y), points, y, ax)
+    legend, dots = ax.get_legend(), ax.collections[-1]
+    colours = {
+        text.get_text(): handle.get_color()
+        for text, handle in zip(legend.get_texts(), legend.legend_handles, strict=True)
+    }
+    assert colours == {"far": dots.to_rgba(0), "near": dots.to_rgba(2)}
+
+
 def test_adaboosts_errors_and_weights(ax):
     model = gb.AdaBoostClassifier(n_estimators=6).fit(X, Y)
     members, ensemble = gb.plot.adaboost_errors(model, X, Y, ax).lines

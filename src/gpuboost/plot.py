@@ -201,8 +201,11 @@ def _colours(model: Any) -> dict[str, Any]:
 def _scatter(
     model: Any, ax: Any, points: np.ndarray, y: Any, areas: Any, colours: dict[str, Any]
 ) -> None:
-    values = _colour_values(model, y)
-    dots = ax.scatter(*points.T, areas, values, edgecolors="white", linewidths=0.3, **colours)
+    shown = np.isfinite(points).all(axis=1)
+    values, areas = _colour_values(model, y)[shown], np.broadcast_to(areas, len(points))[shown]
+    dots = ax.scatter(
+        *points[shown].T, areas, values, edgecolors="white", linewidths=0.3, **colours
+    )
     if is_classifier(model):
         labels = map(str, model.classes_[np.unique(values)])
         for text in ax.legend(dots.legend_elements(num=None)[0], list(labels)).get_texts():
