@@ -117,10 +117,10 @@ class CompiledKernels(Kernels, Generic[Launch]):
         replayer = cache(partial(self._replayer, launches))
 
         def replay() -> None:
-            if self._recording is None:
-                replayer()()
-            else:
+            if self._recording is not None:
                 self._recording += launches
+            elif launches:
+                replayer()()
 
         return replay
 
