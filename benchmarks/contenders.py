@@ -30,6 +30,11 @@ def _classes(data):
     return {"num_class": int(data.y.max()) + 1} if data.task == "multiclass" else {}
 
 
+def _xgboost_rate(data):
+    """In ranking, xgboost's hessians and ours are twice LightGBM's. This evens out the steps."""
+    return 2 * RATE if data.task == "ranking" else RATE
+
+
 def _predictor(model, data, **arguments):
     model.fit(data.X, data.y, **arguments)
     return getattr(model, "predict_proba", model.predict)
@@ -46,8 +51,8 @@ def gpuboost(data, threads, backend="numpy"):
 
     kinds = {"regression": gb.GBDTRegressor, "ranking": gb.GBDTRanker}
     model = kinds.get(data.task, gb.GBDTClassifier)(
-        n_estimators=ROUNDS, max_depth=DEPTH, learning_rate=RATE, n_jobs=threads, backend=backend
-    ).set_params(**settings_for("gpuboost", data.options))
+        n_estimators=ROUNDS, max_depth=DEPTH, n_jobs=threads, backend=backend
+    ).set_params(learning_rate=_xgboost_rate(data), **settings_for("gpuboost", data.options))
     queries = {} if data.qid is None else {"qid": data.qid}
     return _predictor(model, data, eval_set=_watched(data), **queries)
 
@@ -61,8 +66,8 @@ def xgboost(data, threads, device="cpu"):
         "multiclass": "multi:softprob",
         "ranking": "rank:ndcg",
     }[data.task]
-    settings = {"objective": objective, "max_depth": DEPTH, "eta": RATE, "tree_method": "hist"}
-    settings |= {"nthread": threads, "device": device, **_classes(data)}
+    settings = {"objective": objective, "max_depth": DEPTH, "tree_method": "hist"}
+    settings |= {"eta": _xgboost_rate(data), "nthread": threads, "device": device, **_classes(data)}
     settings |= settings_for("xgboost", data.options)
     custom = settings.pop("objective") if callable(settings["objective"]) else None
     build = partial(xgb.QuantileDMatrix, nthread=threads, enable_categorical=True)

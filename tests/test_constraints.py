@@ -7,6 +7,8 @@ import scipy.sparse
 
 import gpuboost as gb
 from gpuboost._ensembles.objectives import OBJECTIVES
+from gpuboost._trees import gain_floor
+from gpuboost._trees.grower import Grower
 from tests.datasets import (
     classes_of,
     few_valued_features,
@@ -163,6 +165,29 @@ def test_columns_are_named_and_categories_have_no_direction(tmp_path):
     for wrong, cause in [({"shop": 1}, "no order"), (pd.Series({"x": 1}), "a list, a dict")]:
         with pytest.raises(ValueError, match=cause):
             gb.GBDTRegressor(monotone_constraints=wrong).fit(frame, y)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"subsample": 0.6}, {"gamma": 0.5}, {"objective": "reg:absoluteerror"}]
+)
+def test_a_guess_at_the_least_gain_never_changes_the_model(settings, monkeypatch):
+    X = messy_features(2000, 5)
+    growth = {"grow_policy": "lossguide", "max_leaves": 40, "max_depth": 0}
+    models, grow, grown = [], Grower.grow, []
+
+    def counting(self, search):
+        grow(self, search)
+        grown[-1].append(self.tree.roots[1])
+
+    monkeypatch.setattr(Grower, "grow", counting)
+    # No floor, the usual one, and one that is mostly too high.
+    for caution in (np.inf, gain_floor._CAUTION, -3):
+        monkeypatch.setattr(gain_floor, "_CAUTION", caution)
+        grown.append([])
+        models.append(gb.GBDTRegressor(n_estimators=25, **growth, **settings).fit(X, target_for(X)))
+        assert_same_model(models[-1], models[0])
+    assert len(grown[0]) == 25 < len(grown[2])
+    assert np.mean(grown[1]) < np.mean(grown[0])
 
 
 @pytest.mark.parametrize("leaves", [2, 3, 31, 300])

@@ -245,7 +245,7 @@ def test_quantiles_and_sums_by_group(kernels, level):
 @pytest.mark.parametrize("seed", range(6))
 def test_bundled_features_give_the_same_model(seed):
     """One-hot groups, flags and counts, with missing values and a few continuous columns."""
-    random, rows = np.random.default_rng(seed), [300, 20_000][seed % 2]
+    random, rows = np.random.default_rng(seed), [2100, 20_000][seed % 2]
     parts = [np.eye(levels)[random.integers(levels, size=rows)] for levels in (3, 40, 7)]
     parts += [random.poisson(mean, (rows, 5)).clip(max=14) for mean in (0.05, 3)]
     X = np.hstack([*parts, messy_features(rows, 3), np.zeros((rows, 1))])
@@ -258,3 +258,15 @@ def test_bundled_features_give_the_same_model(seed):
     with threads(1 + seed), patch.object(bundles, "lanes_of", wraps=bundles.lanes_of) as spy:
         assert_same_model(model.fit(X, y), expected)
     assert spy.call_count == 1
+
+
+@pytest.mark.parametrize("categories", [None, [0]])
+@pytest.mark.parametrize("rows", [40, 17_000])
+def test_deep_trees_route_any_number_of_rows_as_the_reference_does(categories, rows):
+    X, random = messy_features(20_000, 5), np.random.default_rng(0)
+    X[:, 0] = random.integers(9, size=len(X))
+    model = gb.RandomForestRegressor(2, categorical_features=categories)
+    model.fit(X[-3000:], random.normal(size=3000))
+    with reference():
+        expected = model.predict(X[:rows])
+    np.testing.assert_array_equal(model.predict(X[:rows]), expected)

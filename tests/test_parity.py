@@ -40,6 +40,7 @@ CASES = {
     "large": (SAMPLE_ROWS + 777, 5, 2, True, {**SAMPLING, "n_estimators": 2}),
     "deep": (400, 3, 0, False, {**UNPENALISED, "max_depth": 0, "n_estimators": 1}),
     "leaf-wise": (900, 7, 2, False, {**LEAF_WISE, "max_leaves": 11, "colsample_bynode": 0.7}),
+    "many-leaves": (300, 3, 0, False, {**LEAF_WISE, "max_leaves": 20, "n_estimators": 4}),
     "few-leaves": (400, 4, 0, True, {"max_leaves": 6}),
     "constrained": (900, 7, 0, True, {**CONSTRAINTS, **PENALTIES, "subsample": 0.8}),
     "constrained-quantile": (

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost._backend import Array, is_sparse
-from gpuboost._formulas.splits import BINS, MISSING_BIN
+from gpuboost._backend import Array, is_sparse, to_host
+from gpuboost._kernels.bisection import Entries, bin_entry
 from gpuboost._kernels.contract import Kernels
 from gpuboost._kernels.records import Columns, Edges, upload
 
-_CHUNK_ENTRIES = 1 << 16
+_CHUNK_ENTRIES = 1 << 18
 
 
 class Prebinned(NamedTuple):
@@ -51,17 +51,21 @@ def bin_sparse(kernels: Kernels, X: Any, edges: Edges) -> Columns:
     """Return host columns that have a bin for each stored entry."""
     by_column = (X if edges.features == X.shape[1] else X[:, edges.sources]).tocsc()
     starts = by_column.indptr.astype(np.int32)
+    backend, numbers = kernels.backend, np.arange(edges.features, dtype=np.int32)
+    uploaded = upload(backend, edges)
+
+    def bins_of(values: np.ndarray, features: np.ndarray) -> np.ndarray:
+        out = np.empty(len(values), np.int64)
+        entries = upload(backend, Entries(values.astype(np.float64), features, out))
+        kernels.for_all(bin_entry, entries, uploaded, len(values))
+        return to_host(entries.bins)
+
     bins = np.empty(by_column.nnz, np.uint8)
-
-    def bin_chunk(first: int) -> None:
-        values = by_column.data[first : first + _CHUNK_ENTRIES].astype(np.float64)
-        features = np.repeat(
-            np.arange(edges.features), np.diff(starts.clip(first, first + len(values)))
-        )
-        bins[first : first + len(values)] = _bisect(edges.values, features, values)
-
-    kernels.map(bin_chunk, range(0, len(bins), _CHUNK_ENTRIES))
-    zero_bins = _bisect(edges.values, np.arange(edges.features), np.zeros(edges.features))
+    for first in range(0, len(bins), _CHUNK_ENTRIES):
+        stop = min(first + _CHUNK_ENTRIES, len(bins))
+        features = np.repeat(numbers, np.diff(starts.clip(first, stop)))
+        bins[first:stop] = bins_of(by_column.data[first:stop], features)
+    zero_bins = bins_of(np.zeros(edges.features), numbers)
     columns = Columns.dense(bins, edges, 0, X.shape[0])
     return columns._replace(
         is_sparse=True,
@@ -69,14 +73,6 @@ def bin_sparse(kernels: Kernels, X: Any, edges: Edges) -> Columns:
         entry_rows=by_column.indices.astype(np.int32, copy=False),
         zero_bins=zero_bins.astype(np.int32),
     )
-
-
-def _bisect(edges: np.ndarray, features: np.ndarray, values: np.ndarray) -> np.ndarray:
-    places, step = features * BINS, BINS // 2
-    while step > 0:
-        places += (edges.take(places + (step - 1)) < values) * step
-        step //= 2
-    return np.where(np.isnan(values), MISSING_BIN, places % BINS)
 
 
 def blocks_of(kernels: Kernels, columns: Columns) -> Array:

@@ -38,6 +38,9 @@ def _factorize(series: Any) -> tuple[np.ndarray, list[Any]]:
     """Return codes, with -1 for null, and their values. narwhals has no such call."""
     native = series.to_native()
     if series.implementation.is_pandas_like():
+        # Own codes are quicker, unless most of their categories are unused.
+        if series.dtype != nw.String and len(native.dtype.categories) <= len(native):
+            return native.array.codes.astype(np.int64), native.dtype.categories.tolist()
         codes, distinct = native.factorize()
         return codes, distinct.tolist()
     if series.implementation.is_pyarrow():

@@ -13,11 +13,16 @@ def limit_leaves(tree: Trees, growth: Growth, item: int) -> None:
     """A step for one item, between a level's search and its children. It may leave orphans."""
     size = _offer(tree, growth, 0, 0)
     leaves = 1
+    least = growth.gain[0]
     while size > 0 and leaves < growth.max_leaves:
         node = int(growth.frontier[0])
+        if growth.gain[node] < growth.least_gains[0]:
+            break
+        least = min(least, growth.gain[node])
         _sink(growth, size - 1)
         size = _offer_children(tree, growth, size - 1, node)
         leaves += 1
+    growth.least_gains[1] = least if leaves == growth.max_leaves else 0.0
     while size > 0:
         node = int(growth.frontier[size - 1])
         size = _offer_children(tree, growth, size - 1, node)

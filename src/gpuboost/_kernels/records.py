@@ -174,6 +174,9 @@ class Growth(NamedTuple):
     max_leaves: int  # 0 for no limit
     best_first: bool  # whether the limit keeps the splits of highest gain, or the earliest
     frontier: Array  # int32: scratch for the limit
+    # float64 [2]: the limit drops splits of less gain than the first. It sets the second to the
+    # least gain that it keeps, or to 0 if the tree has leaves to spare.
+    least_gains: Array
 
 
 class Batch(NamedTuple):

@@ -69,6 +69,7 @@ class Grower:
             best_first=shape.best_first,
             # The splits that are kept, and two new ones below each.
             frontier=backend.zeros(3 * max_leaves + 1, xp.int32),
+            least_gains=backend.zeros(2, xp.float64),
         )
         self._recordings: dict[Hashable, Callable[[], None]] = {}
 

@@ -25,6 +25,7 @@ from gpuboost._kernels.records import (
     upload,
 )
 from gpuboost._trees.constraints import NO_CONSTRAINTS, Constraints
+from gpuboost._trees.gain_floor import GainFloor
 from gpuboost._trees.grower import Grower, Shape
 
 # Up to this many rows, gradients keep full precision. Beyond, they are coarsened to sum faster.
@@ -82,6 +83,11 @@ class NewtonSettings:
         )
 
 
+def _in_turn(*steps: Callable[[], None]) -> None:
+    for step in steps:
+        step()
+
+
 class NewtonSearch:
     """Keeps each leaf's histogram while they all fit, so that a sibling's is a difference.
 
@@ -134,12 +140,17 @@ class NewtonSearch:
         start = grower.repeatable(partial(self._plant, loss, targets, chances))
         finish = self._kernels.repeatable(finish)
 
-        def steps() -> None:
+        def grow() -> None:
             start()
             grower.grow(self)
-            finish()
 
-        return grower.repeatable(steps) if self._surely_fits(grower.max_depth - 1) else steps
+        if self._surely_fits(grower.max_depth - 1):
+            return grower.repeatable(partial(_in_turn, grow, finish))
+        growth, rules = grower.growth, self.work.rules
+        # Sampling by node goes by node numbers, which count the orphans that a floor avoids.
+        if growth.max_leaves and growth.best_first and rules.node_features == rules.level_features:
+            return partial(_in_turn, GainFloor(growth, grow).grow, finish)
+        return partial(_in_turn, grow, finish)
 
     def chances(self, own: Array | None) -> thinning.Chances | None:
         """Combine ``subsample`` with any chances that the rows have of their own."""

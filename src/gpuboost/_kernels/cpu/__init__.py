@@ -51,6 +51,7 @@ _TASK_CELLS = 1 << 14
 _TEAM_CELLS = 1 << 21
 # Bundling pays if a third of the features are few-valued, and at least this many.
 _LEAST_BUNDLED = 12
+_BUNDLED_NODES = 32
 
 
 class _Launch(NamedTuple):
@@ -83,6 +84,7 @@ class CpuKernels(CompiledKernels[_Launch]):
         self._n_jobs = n_jobs
         self._team = Team()
         self._tables: sparse.Tables | None = None
+        self._rounded_edges: tuple[Any, Any] = (None, None)
 
     @cached_property
     def _threads(self) -> int:
@@ -144,7 +146,11 @@ class CpuKernels(CompiledKernels[_Launch]):
         if len(X) < BINS:
             X = X.astype(np.float64, copy=False)
         else:
-            edges = edges._replace(values=_round_down(edges.values, X.dtype))
+            given, rounded = self._rounded_edges
+            if given is not edges.values or rounded.dtype != X.dtype:
+                # The chunks of a prediction come with the same edges.
+                self._rounded_edges = edges.values, (rounded := _round_down(edges.values, X.dtype))
+            edges = edges._replace(values=rounded)
         self._launch(binning.bin_columns, 4 * len(X) * edges.features, Matrix.of(X), edges, columns)
         return columns
 
@@ -200,7 +206,9 @@ class CpuKernels(CompiledKernels[_Launch]):
     def arrange(self, columns: Columns, slots: int) -> Any:
         features = columns.features
         few = int(np.count_nonzero(columns.bin_counts <= bundles.FEW_BINS))
-        if columns.is_sparse or few < max(_LEAST_BUNDLED, features // 3):
+        # With fewer rows, taking the bundles' histograms apart costs more than they save.
+        has_rows = columns.rows >= min(slots, _BUNDLED_NODES) * BINS
+        if columns.is_sparse or not has_rows or few < max(_LEAST_BUNDLED, features // 3):
             return super().arrange(columns, slots)
         counts, leader = np.zeros((2, features), np.int32)
         codes, bin_of = (np.zeros(features * size, np.uint8) for size in (columns.stride, BINS))

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpuboost._backend import Array
 from gpuboost._formulas.splits import BINS, MISSING_BIN
+from gpuboost._kernels.bisection import bin_of
 from gpuboost._kernels.compiled import Matrix
 from gpuboost._kernels.cpu.intrinsics import (
     COMPARED,
@@ -24,7 +25,6 @@ _TILE_CELLS = SQUARE * _TILE_ROWS
 _FEW_EDGES = 48
 _PREFETCH_ROWS = 16
 _FEW_ROWS = 8
-_BIN_BITS = 8
 
 
 def gather_columns(
@@ -79,13 +79,9 @@ def bin_columns(task: int, tasks: int, X: Matrix, edges: Edges, columns: Columns
 def _bin_few_rows(task: int, tasks: int, X: Matrix, edges: Edges, columns: Columns) -> None:
     begin, end = share(task, tasks, edges.features)
     for feature in range(begin, end):
-        own_edges = advance(edges.values, feature * BINS)
         for row in range(X.rows):
             value = X.values[row * X.row_step + edges.sources[feature] * X.column_step]
-            bin = 0
-            for shift in range(1, _BIN_BITS + 1):
-                bin += (BINS >> shift) * (own_edges[bin + (BINS >> shift) - 1] < value)
-            columns.bins[feature * columns.stride + row] = bin if value == value else MISSING_BIN
+            columns.bins[feature * columns.stride + row] = bin_of(edges, feature, value)
 
 
 def _fetch_ahead(X: Matrix, first: int, column: int) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 from gpuboost._backend import Array
 from gpuboost._formulas.primitives import to_integer
 from gpuboost._formulas.splits import BY_CATEGORY, goes_right
+from gpuboost._kernels.cpu.descent import MOST_ROWS, descend
 from gpuboost._kernels.cpu.intrinsics import advance, scratch
-from gpuboost._kernels.cpu.routing import bins_from, mark_set, next_entry
+from gpuboost._kernels.cpu.routing import bins_from, mark_set
 from gpuboost._kernels.cpu.shares import share
 from gpuboost._kernels.nodes import is_split
 from gpuboost._kernels.records import STEP_ROWS, Columns, Trees
@@ -19,7 +20,7 @@ from gpuboost._kernels.routing import step_down
 
 _TILE_ROWS = 4096
 # Large trees do not stay in the cache from one tile to the next, so they get fewer tiles.
-_DEEP_TILE_ROWS = 16384
+_DEEP_TILE_ROWS = MOST_ROWS
 # The first 255 splits of a tree leave 256 nodes in which a row can be.
 _LABELS = 256
 _TOP_NODES = 2 * _LABELS - 1
@@ -64,7 +65,7 @@ def add_trees(
                 continue
             for row in range(size):
                 leaves[row] = node_of[labels[row]]
-            _descend_rest(columns, trees, root, first, size, leaves)
+            descend(columns, trees, root, nodes, first, size, leaves)
             for place in range(trees.width):
                 for row in range(size):
                     sums[place * columns.rows + row] += trees.value[
@@ -103,43 +104,6 @@ def _add_by_label(
             value_of[label] = trees.value[node_of[label] * trees.width + place]
         for row in range(size):
             sums[place * rows + row] += value_of[labels[row]]
-
-
-def _descend_rest(
-    columns: Columns, trees: Trees, root: int, first: int, size: int, nodes: Array
-) -> None:
-    """Move each row's node down to a leaf, one step a round, so that no load waits for another."""
-    walking = scratch(np.int32, _DEEP_TILE_ROWS)
-    count = 0
-    for row in range(size):
-        walking[count] = row
-        count += is_split(trees, nodes[row])
-    while count > 0:
-        if columns.is_sparse:
-            _step_sparse(columns, trees, root, first, walking, count, nodes)
-        else:
-            for index in range(count):
-                row = walking[index]
-                nodes[row] = step_down(columns, trees, root, nodes[row], first + row)
-        walked, count = count, 0
-        for index in range(walked):
-            row = walking[index]
-            walking[count] = row
-            count += is_split(trees, nodes[row])
-
-
-def _step_sparse(
-    columns: Columns, trees: Trees, root: int, first: int, rows: Array, count: int, nodes: Array
-) -> None:
-    """Most rows are in one node, and all before its next entry take the same step."""
-    node, child, entry_row = -1, 0, 0
-    for index in range(count):
-        row = rows[index]
-        if nodes[row] != node or first + row >= entry_row:
-            node = nodes[row]
-            entry_row = next_entry(columns, trees.feature[node], first + row)[1]
-            child = step_down(columns, trees, root, node, first + row)
-        nodes[row] = child
 
 
 def _descend_top(

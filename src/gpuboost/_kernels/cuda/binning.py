@@ -1,10 +1,9 @@
 """From floats to bins."""
 
 import numpy as np
-from cupyx import jit
 
 from gpuboost._backend import FLOAT32_MANTISSA, FLOAT32_UNIT, Array
-from gpuboost._formulas.splits import BINS, MISSING_BIN
+from gpuboost._kernels.bisection import bin_of
 from gpuboost._kernels.compiled import Matrix
 from gpuboost._kernels.cuda.collectives import grid_thread, grid_threads, quotient
 from gpuboost._kernels.records import BLOCK_FEATURES, Columns, Edges
@@ -42,14 +41,7 @@ def bin_columns(X: Matrix, bits: Matrix, edges: Edges, columns: Columns, blocks:
         first = block * BLOCK_FEATURES
         for feature in range(first, min(first + BLOCK_FEATURES, edges.features)):
             value = _read(X, bits, row, edges.sources[feature])
-            own_edges = edges.values + feature * BINS
-            below = 0
-            for bit in jit.range(_BIN_BITS, unroll=True):
-                step = BINS >> (bit + 1)
-                if own_edges[below + step - 1] < value:
-                    below += step
-            bin = below if value == value else MISSING_BIN
-            columns.bins[feature * columns.stride + row] = np.uint8(bin)
+            columns.bins[feature * columns.stride + row] = np.uint8(bin_of(edges, feature, value))
 
 
 def interleave(columns: Columns, words: Array, size: int) -> None:
