@@ -2,7 +2,7 @@
 
 import struct
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import cache, cached_property, partial
 from types import CellType, FunctionType
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
@@ -31,12 +31,6 @@ class Matrix(NamedTuple):
         return cls(X, X.strides[0] // X.itemsize, X.strides[1] // X.itemsize, *X.shape)
 
 
-def with_names(function: Any, names: Mapping[str, Any], cells: Sequence[Any] = ()) -> FunctionType:
-    """Copy a function so that it sees other values for some globals and for its closure."""
-    closure = tuple(CellType(value) for value in cells)
-    return FunctionType(function.__code__, {**function.__globals__, **names}, closure=closure)
-
-
 def bind(function: Any, compile_callee: Callable[[Any], Any]) -> FunctionType:
     """Copy a function so that it calls ``compile_callee(f)`` for each plain function ``f``.
 
@@ -49,7 +43,8 @@ def bind(function: Any, compile_callee: Callable[[Any], Any]) -> FunctionType:
     scope = function.__globals__
     names = {name: resolve(scope[name]) for name in function.__code__.co_names if name in scope}
     cells = [resolve(cell.cell_contents) for cell in function.__closure__ or ()]
-    return with_names(function, names, cells)
+    closure = tuple(CellType(value) for value in cells)
+    return FunctionType(function.__code__, {**function.__globals__, **names}, closure=closure)
 
 
 def pack(

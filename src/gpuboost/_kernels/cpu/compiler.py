@@ -16,10 +16,18 @@ from numba import types
 
 from gpuboost._formulas import elementary, primitives
 from gpuboost._formulas.primitives import HIGHEST_EXPONENT, LOWEST_EXPONENT
-from gpuboost._kernels.compiled import Signature, bind, with_names
+from gpuboost._kernels.compiled import Signature, bind
 from gpuboost._kernels.cpu.intrinsics import bits_float, float_bits, load_struct, select
 
 _MANTISSA_BITS = 52
+_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# numba cannot inline a call with starred arguments, and would optimise each kernel twice.
+_ENTRY = """
+def entry(task, tasks, address):
+    arguments = load_struct(address, kind)
+    kernel(task, tasks, {})
+"""
 
 
 def _to_float(value: Any) -> Any:
@@ -64,10 +72,10 @@ _PRIMITIVES = {
 
 
 @cache
-def _compile_callee(function: Any) -> Any:
+def _compile_callee(function: Any, inline: str = "never") -> Any:
     bound = bind(_PRIMITIVES.get(function, function), _compile_callee)
     bound.__qualname__ = _full_name(function)
-    return numba.njit(bound, error_model="numpy", forceinline=True, no_cpython_wrapper=True)
+    return numba.njit(bound, inline=inline, forceinline=True, **_OPTIONS, **_NO_WRAPPERS)
 
 
 def _full_name(function: Any) -> str:
@@ -93,20 +101,14 @@ def _sources_digest() -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
 
 
-_KERNEL: Any = None
-_ARGUMENTS: Any = None
-
-
-def _entry(task: int, tasks: int, arguments: int) -> None:
-    """The template of every entry point. Each copy sees its own two globals."""
-    _KERNEL(task, tasks, *load_struct(arguments, _ARGUMENTS))
-
-
 @cache
 def compile_kernel(kernel: Any, signature: Signature) -> Any:
     """Return a numba ``cfunc`` of (task, tasks, the address of the packed arguments)."""
-    names = {"_KERNEL": _compile_callee(kernel), "_ARGUMENTS": _numba_type(signature)}
-    entry = with_names(_entry, names)
+    kind = _numba_type(signature)
+    names = {"kernel": _compile_callee(kernel, "always"), "kind": kind, "load_struct": load_struct}
+    source = _ENTRY.format(", ".join(f"arguments[{place}]" for place in range(len(kind))))
+    exec(compile(source, __file__, "exec"), names := {"__name__": __name__, **names})
+    entry = names["entry"]
     digest = hashlib.sha256(_sources_digest() + repr(signature).encode()).hexdigest()
     entry.__qualname__ = f"{_full_name(kernel)}.{digest[:16]}"
-    return numba.cfunc("void(int64, int64, int64)", cache=True, error_model="numpy")(entry)
+    return numba.cfunc("void(int64, int64, int64)", cache=True, **_OPTIONS)(entry)
