@@ -39,7 +39,7 @@ def _factorize(series: Any) -> tuple[np.ndarray, list[Any]]:
     native = series.to_native()
     if series.implementation.is_pandas_like():
         # Own codes are quicker, unless most of their categories are unused.
-        if series.dtype != nw.String and len(native.dtype.categories) <= len(native):
+        if str(native.dtype) == "category" and len(native.dtype.categories) <= len(native):
             return native.array.codes.astype(np.int64), native.dtype.categories.tolist()
         codes, distinct = native.factorize()
         return codes, distinct.tolist()
