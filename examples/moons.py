@@ -24,7 +24,7 @@ models = {
 figure, axes = plt.subplots(1, 3, figsize=(12, 3.6), sharey=True, layout="constrained")
 for ax, (name, model) in zip(axes, models.items(), strict=True):
     title = f"{name}: test accuracy {model.fit(X, y).score(X_test, y_test):.3f}"
-    gb.plot.decision_boundary(model, X, y, ax).set_title(title)
+    gb.plot.decision_boundary(model, X, y, ax).set_title(title, size=10)
     print(title)
 figure.savefig(options.output)
 

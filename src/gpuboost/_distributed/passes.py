@@ -69,7 +69,7 @@ class Piece(NamedTuple):
 
     @property
     def checksum(self) -> int:
-        return zlib.crc32(np.ascontiguousarray(to_host(self.targets)))
+        return zlib.crc32(to_host(self.targets).tobytes())
 
 
 def summarise(job: Job, suffix: str, learns: bool, X: Any, y: Any, weight: Any) -> Summary:
