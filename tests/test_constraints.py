@@ -89,7 +89,8 @@ def test_predictions_are_monotone(kind, objective, seed):
     ids=str,
 )
 def test_xgboost_grows_the_same_trees(parameters):
-    xgboost = pytest.importorskip("xgboost")
+    # xgboost 3.2 rates splits otherwise where bounds meet an L1 penalty.
+    xgboost = pytest.importorskip("xgboost", "3.5" if "reg_alpha" in parameters else None)
     X = few_valued_features(3000, 5)
     y, settings = target_for(X), {"n_estimators": 4, "max_depth": 4, **parameters}
     ours, theirs = (kind(**settings).fit(X, y) for kind in (gb.GBDTRegressor, xgboost.XGBRegressor))

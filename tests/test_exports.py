@@ -83,13 +83,19 @@ def test_xgboost_agrees_on_thresholds_and_missing_values(model, classes):
     np.testing.assert_allclose(in_xgboost(model, X), output(model, X), atol=1e-5)
 
 
+@pytest.mark.parametrize("last", ["i", "é"])
 @pytest.mark.parametrize(("model", "classes"), GBDT, ids=str)
-def test_xgboost_matches_categories_by_value(model, classes, tmp_path):
+def test_xgboost_matches_categories_by_value(model, classes, last, tmp_path):
     frame = FRAME[["colour", "x", "shop", "size"]].astype({"shop": "category"})
+    frame["colour"] = frame["colour"].cat.rename_categories({"é": last})
     model = fit(model, frame, Y, classes=classes, n_estimators=9)
+    if last == "é" and xgb.__version__.startswith("3.2."):
+        with pytest.raises(ValueError, match="beyond ASCII"):
+            model.to_xgboost()
+        return
     np.testing.assert_allclose(in_xgboost(model, frame), output(model, frame), atol=1e-5)
     later = frame[:50].assign(
-        colour=lambda rows: rows["colour"].cat.reorder_categories(list("éhgfedcba"))
+        colour=lambda rows: rows["colour"].cat.reorder_categories([last, *"hgfedcba"])
     )
     later = later.assign(shop=later["shop"].cat.remove_unused_categories())
     model.to_xgboost().save_model(tmp_path / "model.ubj")

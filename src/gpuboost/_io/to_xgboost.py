@@ -49,7 +49,19 @@ def to_xgboost(model: Blueprint) -> Any:
     }
     version = [int(part) for part in xgboost.__version__.split(".")[:2]] + [0]
     text = json.dumps({"learner": learner, "version": version}, ensure_ascii=False)
-    return xgboost.Booster(model_file=bytearray(text.encode()))
+    loaded = xgboost.Booster(model_file=bytearray(text.encode()))
+    _check_text(schema, loaded)
+    return loaded
+
+
+def _check_text(schema: Schema, booster: Any) -> None:
+    """An xgboost that does not keep categories as UTF-8 silently mixes up their codes."""
+    levels = (str(level) for column in schema.columns.values() for level in column.levels)
+    wide = next((level for level in levels if not level.isascii()), None)
+    if wide is not None and b"utf8_bytes" not in booster.save_raw():
+        raise ValueError(
+            f"This xgboost misreads categories beyond ASCII, such as {wide!r}. Upgrade to 3.5."
+        )
 
 
 def _has_link(model: Blueprint) -> bool:
