@@ -97,7 +97,8 @@ def test_trees_that_are_one_leaf_have_only_a_bias():
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_contributions_and_scores_equal_xgboosts(classes):
     xgboost = pytest.importorskip("xgboost")
-    frame = FRAME.drop(columns="day")
+    # xgboost 3.2 takes only ASCII categories.
+    frame = FRAME.drop(columns="day").assign(colour=FRAME["colour"].cat.rename_categories(ascii))
     model = gb.GBDTClassifier(n_estimators=20) if classes else gb.GBDTRegressor(n_estimators=20)
     model = fit(model, frame, FRAME_Y, classes=classes)
     booster = model.to_xgboost()
