@@ -83,11 +83,6 @@ class NewtonSettings:
         )
 
 
-def _in_turn(*steps: Callable[[], None]) -> None:
-    for step in steps:
-        step()
-
-
 class NewtonSearch:
     """Keeps each leaf's histogram while they all fit, so that a sibling's is a difference.
 
@@ -144,13 +139,18 @@ class NewtonSearch:
             start()
             grower.grow(self)
 
-        if self._surely_fits(grower.max_depth - 1):
-            return grower.repeatable(partial(_in_turn, grow, finish))
+        is_one_replay = self._surely_fits(grower.max_depth - 1)
         growth, rules = grower.growth, self.work.rules
         # Sampling by node goes by node numbers, which count the orphans that a floor avoids.
-        if growth.max_leaves and growth.best_first and rules.node_features == rules.level_features:
-            return partial(_in_turn, GainFloor(growth, grow).grow, finish)
-        return partial(_in_turn, grow, finish)
+        takes_floor = growth.best_first and rules.node_features == rules.level_features
+        guesses = growth.max_leaves > 0 and takes_floor and not is_one_replay
+        grow_tree = GainFloor(growth, grow).grow if guesses else grow
+
+        def steps() -> None:
+            grow_tree()
+            finish()
+
+        return grower.repeatable(steps) if is_one_replay else steps
 
     def chances(self, own: Array | None) -> thinning.Chances | None:
         """Combine ``subsample`` with any chances that the rows have of their own."""

@@ -20,8 +20,6 @@ from gpuboost._kernels.compiled import Signature, bind
 from gpuboost._kernels.cpu.intrinsics import bits_float, float_bits, load_struct, select
 
 _MANTISSA_BITS = 52
-_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
-_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # numba cannot inline a call with starred arguments, and would optimise each kernel twice.
 _ENTRY = """
 def entry(task, tasks, address):
@@ -75,7 +73,14 @@ _PRIMITIVES = {
 def _compile_callee(function: Any, inline: str = "never") -> Any:
     bound = bind(_PRIMITIVES.get(function, function), _compile_callee)
     bound.__qualname__ = _full_name(function)
-    return numba.njit(bound, inline=inline, forceinline=True, **_OPTIONS, **_NO_WRAPPERS)
+    return numba.njit(
+        bound,
+        inline=inline,
+        forceinline=True,
+        error_model="numpy",
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+    )
 
 
 def _full_name(function: Any) -> str:
@@ -105,10 +110,11 @@ def _sources_digest() -> bytes:
 def compile_kernel(kernel: Any, signature: Signature) -> Any:
     """Return a numba ``cfunc`` of (task, tasks, the address of the packed arguments)."""
     kind = _numba_type(signature)
-    names = {"kernel": _compile_callee(kernel, "always"), "kind": kind, "load_struct": load_struct}
+    names = {"__name__": __name__, "kind": kind, "load_struct": load_struct}
+    names["kernel"] = _compile_callee(kernel, "always")
     source = _ENTRY.format(", ".join(f"arguments[{place}]" for place in range(len(kind))))
-    exec(compile(source, __file__, "exec"), names := {"__name__": __name__, **names})
+    exec(compile(source, __file__, "exec"), names)
     entry = names["entry"]
     digest = hashlib.sha256(_sources_digest() + repr(signature).encode()).hexdigest()
     entry.__qualname__ = f"{_full_name(kernel)}.{digest[:16]}"
-    return numba.cfunc("void(int64, int64, int64)", cache=True, **_OPTIONS)(entry)
+    return numba.cfunc("void(int64, int64, int64)", cache=True, error_model="numpy")(entry)
