@@ -138,7 +138,7 @@ class FrameTable:
 
 def open_table(X: Any, name: str) -> Table:
     if hasattr(X, "tocsr") and hasattr(X, "get") and not is_sparse(X):
-        # One of CuPy's sparse matrices. Entries are binned on the host.
+        # One of CuPy's sparse matrices. Entries are sorted into columns on the host.
         X = X.get()
     if hasattr(X, "__arrow_c_array__") and hasattr(X, "column_names"):
         import pyarrow
